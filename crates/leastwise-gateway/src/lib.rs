@@ -1,0 +1,1 @@
+//! The MCP relay and the built-in tools. Nothing here decides: it asks the gate.

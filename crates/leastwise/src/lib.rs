@@ -1,0 +1,1 @@
+//! The least-privilege gate between an AI agent and its tools.
