@@ -47,7 +47,7 @@ pub struct Break {
 
 struct Damage {
     version: Option<u64>,
-    seq: Option<u64>,
+    claimed: Option<Frame>,
     cause: &'static str,
 }
 
@@ -75,11 +75,11 @@ impl Break {
             Err(damage) => return damage.explain(&self.place, head, rest),
         };
         let (here, seq, expected) = (&self.place, frame.head.seq, head.next_seq());
-        if seq > expected && frame.prev != head.hash {
-            return self.explain_gap(seq, head, last.map(|(_, place)| place), rest);
-        }
         let next = rest.next_line()?.map(|line| Frame::checked(line.bytes));
         let next_follows = |head| next.flatten().is_some_and(|next| next.follows(head));
+        if seq > expected && frame.prev != head.hash {
+            return self.explain_gap(frame, last, next.flatten(), rest);
+        }
         Ok(match last {
             // Two lines claim one place, and the rest of the log goes on from this one.
             Some((rival, place))
@@ -100,20 +100,30 @@ impl Break {
         })
     }
 
+    /// The line is ahead of its turn: the lines between come later, or are gone.
     fn explain_gap(
         &self,
-        seq: u64,
-        head: Head,
-        last: Option<&Place>,
+        frame: Frame,
+        last: Option<(Frame, &Place)>,
+        next: Option<Frame>,
         rest: &mut Reader,
     ) -> io::Result<Problem> {
-        let expected = head.next_seq();
+        let head = last.map_or(Head::START, |(frame, _)| frame.head);
+        let (seq, expected) = (frame.head.seq, head.next_seq());
+        let (mut comes_later, mut belongs) = (false, false);
+        let mut see = |later: Frame| {
+            comes_later |= later.follows(head);
+            belongs |= later.head.hash == frame.prev;
+        };
+        next.into_iter().for_each(&mut see);
         while let Some(line) = rest.next_line()? {
-            if Frame::claimed(line.bytes).is_some_and(|frame| frame.follows(head)) {
-                let detail = format!("seq {seq} comes before seq {expected}");
-                return Ok(self.place.problem(Fault::Reordered, detail));
-            }
+            Frame::claimed(line.bytes).into_iter().for_each(&mut see);
         }
+        if comes_later {
+            let fault = if belongs { Fault::Reordered } else { Fault::Inserted };
+            return Ok(self.place.problem(fault, format!("seq {seq} comes before seq {expected}")));
+        }
+        let last = last.map(|(_, place)| place);
         let absent = match seq - 1 {
             end if end == expected => format!("seq {expected} is"),
             end => format!("seq {expected} to {end} are"),
@@ -128,9 +138,9 @@ impl Break {
                 let detail = format!("{absent} in neither this file nor the one before");
                 self.place.problem(Fault::MissingSegment, detail)
             }
-            None if last.is_none() => {
-                let detail = format!("{absent} missing: earlier lines or files were taken away");
-                self.place.problem(Fault::Removed, detail)
+            None if last.is_none() && rest.has_segments() => {
+                let detail = format!("{absent} missing: an older file, or the start of this one");
+                self.place.problem(Fault::MissingSegment, detail)
             }
             None => self.place.problem(Fault::Removed, format!("{absent} missing before it")),
         })
@@ -142,9 +152,8 @@ impl Damage {
         #[derive(Default, Deserialize)]
         struct Claims {
             v: Option<u64>,
-            seq: Option<u64>,
         }
-        let Claims { v, seq } = serde_json::from_slice(line).unwrap_or_default();
+        let Claims { v } = serde_json::from_slice(line).unwrap_or_default();
         let cause = if line.starts_with("\u{feff}".as_bytes()) {
             "it begins with a byte-order mark, as an editor may add"
         } else if line.ends_with(b"\r\n") {
@@ -152,7 +161,7 @@ impl Damage {
         } else {
             "it does not match its hash"
         };
-        Self { version: v, seq, cause }
+        Self { version: v, claimed: Frame::claimed(line), cause }
     }
 
     fn explain(&self, place: &Place, head: Head, rest: &mut Reader) -> io::Result<Problem> {
@@ -160,8 +169,9 @@ impl Damage {
             let detail = format!("it is version {version}, and this program reads {VERSION}");
             return Ok(place.problem(Fault::UnknownVersion, detail));
         }
-        // It was added if the chain goes on without it.
-        let mut is_extra = self.seq.is_some_and(|seq| seq < head.next_seq());
+        // It was added if the chain goes on without it or, at the end, if it claims another place.
+        let mut is_extra =
+            self.claimed.is_some_and(|it| it.head.seq != head.next_seq() && it.prev != head.hash);
         while let Some(line) = rest.next_line()? {
             if let Some(next) = Frame::checked(line.bytes) {
                 is_extra = next.follows(head);

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use super::backward::Backward;
 use super::folder::{self, LOCK, LOCK_PATIENCE, LOG, Segment, at, identity, if_present};
-use super::line::MAX_LINE_BYTES;
+use super::line::{MAX_LINE_BYTES, is_torn};
 
 /// Reads the log as it stood when it was opened, or last refreshed.
 pub struct Reader {
@@ -59,6 +59,10 @@ impl Reader {
     /// Whether `audit.log` was there.
     pub fn has_log(&self) -> bool {
         self.has_log
+    }
+
+    pub(super) fn has_segments(&self) -> bool {
+        !self.segments.is_empty()
     }
 
     /// Takes in what was appended since, however often the log was rotated meanwhile.
@@ -135,6 +139,13 @@ impl Reader {
             file: &part.path,
             number: part.lines,
         }))
+    }
+}
+
+impl Line<'_> {
+    /// Whether this is the remains of a write that was cut short, and so no record.
+    pub fn is_torn(&self) -> bool {
+        is_torn(self.bytes)
     }
 }
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::blame::{Break, Fault, Place, Problem};
 use super::folder::LOG;
-use super::line::{Frame, Head, Recovery, TornDigest, is_torn};
+use super::line::{Frame, Head, Recovery, TornDigest};
 use super::reader::{Line, Reader};
 use super::record::Record;
 
@@ -19,9 +19,10 @@ const LISTED: usize = 100;
 /// How many calls may await an outcome at once. Past it the oldest counts as unknown.
 const MAX_OPEN_CALLS: usize = 50_000;
 
-/// Everything but `problem` describes the lines before the problem.
+/// The counts describe the lines before the problem.
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
+    pub whole: bool,
     pub problem: Option<Problem>,
     pub lines: u64,
     /// The last line's `seq` and `hash`. Kept elsewhere, they show if the log is later cut short.
@@ -64,18 +65,17 @@ struct Walk {
 }
 
 /// Checks the log in `state`. It may begin at any seq up to `from`, which is 1 unless older files
-/// were archived. With no log at all, the error is `NotFound`.
+/// were archived.
 pub fn verify(state: &Path, from: u64) -> io::Result<Report> {
     let mut reader = Reader::open(state)?;
     let mut walk = Walk::default();
     let mut problem = walk.run(&mut reader, from)?;
     if problem.is_none() && !reader.has_log() {
+        let detail = match walk.last {
+            Some(_) => "the file was deleted, or a writer died while rotating it",
+            None => "there is no log: it was deleted, or nothing has been recorded here",
+        };
         let log = Place { file: state.join(LOG), line: 1 };
-        if walk.last.is_none() {
-            let cause = format!("there is no audit log at {}", log.file.display());
-            return Err(io::Error::new(io::ErrorKind::NotFound, cause));
-        }
-        let detail = "the file was deleted, or a writer died while rotating it";
         problem = Some(log.problem(Fault::MissingSegment, detail));
     }
     Ok(walk.report(problem))
@@ -84,7 +84,7 @@ pub fn verify(state: &Path, from: u64) -> io::Result<Report> {
 impl Walk {
     fn run(&mut self, reader: &mut Reader, from: u64) -> io::Result<Option<Problem>> {
         while let Some(line) = reader.next_line()? {
-            if is_torn(line.bytes) {
+            if line.is_torn() {
                 let start = || (Place::of(&line), TornDigest::new());
                 self.torn.get_or_insert_with(start).1.add(line.bytes);
                 continue;
@@ -174,6 +174,7 @@ impl Walk {
         let head = self.last.map_or(Head::START, |frame| frame.head);
         let open = self.open_calls.len();
         Report {
+            whole: problem.is_none(),
             problem,
             seq: head.seq,
             hash: head.hash.to_string(),
