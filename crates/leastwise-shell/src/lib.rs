@@ -2,6 +2,7 @@
 
 mod disk;
 mod effect;
+mod patch;
 mod resolve;
 mod run_pattern;
 mod walk;
@@ -10,6 +11,7 @@ use std::path::Path;
 
 pub use disk::{Disk, Entry, Kind, RealDisk};
 pub use effect::{Access, Action, Change, Effect, Invocation, Tree};
+pub use patch::{PatchedFile, patched_files, strip_components};
 pub use resolve::{ResolveError, Resolved, collapse, resolve};
 pub use run_pattern::{Breadth, RunPattern};
 pub use walk::{Filter, Visit, WalkError, walk};
