@@ -1,7 +1,25 @@
 //! The policy and its decisions. No network, clock or store; the disk only through [`Disk`].
+//!
+//! [`analyse`] works out and judges what a call would do. [`decide`] adds the facts that only a
+//! caller can fetch, such as the time and who owns a record.
 
+mod analyse;
+mod call;
+mod decide;
+mod decision;
+pub mod email;
 pub mod json;
+mod ownership;
+pub mod policy;
+mod rules;
 pub mod sql;
 pub mod text;
+mod web;
 
-pub use leastwise_shell::{Disk, RealDisk};
+pub use analyse::{Plan, analyse, judge_address, judge_url, plan_lookup};
+pub use call::{Call, Caller, MAX_CALL_BYTES, Principal};
+pub use decide::{Facts, Progress, decide};
+pub use decision::{Code, Decision, Effect, Verb, Verdict};
+pub use leastwise_shell::{Disk, Entry, Kind, RealDisk};
+pub use ownership::{Owner, Ownership, RecordRef};
+pub use policy::{Builtin, Policy, Runner};

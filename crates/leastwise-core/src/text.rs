@@ -50,6 +50,31 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
+/// Whether a variable or field with this name is likely to hold a credential.
+pub fn names_secret(name: &str) -> bool {
+    const ENDINGS: [&str; 13] = [
+        "secret",
+        "password",
+        "passwd",
+        "passphrase",
+        "credential",
+        "credentials",
+        "authorization",
+        "cookie",
+        "apikey",
+        "accesskey",
+        "secretkey",
+        "privatekey",
+        "token",
+    ];
+    const PAGING: [&str; 3] = ["pagetoken", "nexttoken", "continuationtoken"];
+    let letters = name.chars().filter(char::is_ascii_alphabetic);
+    let letters: String = letters.map(|letter| letter.to_ascii_lowercase()).collect();
+    let ends_with = |ending: &&str| letters.ends_with(ending);
+    (ENDINGS.iter().any(ends_with) || name.ends_with("_KEY") || name.ends_with("_PAT"))
+        && !PAGING.iter().any(ends_with)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -50,6 +50,19 @@ impl Json {
         }
     }
 
+    /// A string, or a number's text: the two ways to write an id.
+    pub fn as_word(&self) -> Option<&str> {
+        match self {
+            Self::Number(number) => Some(number.as_str()),
+            _ => self.as_str(),
+        }
+    }
+
+    /// The member that a dotted name such as `org.id` leads to.
+    pub fn reach(&self, name: &str) -> Option<&Json> {
+        name.split('.').try_fold(self, |value, key| value.get(key))
+    }
+
     pub fn as_array(&self) -> Option<&[Json]> {
         match self {
             Self::Array(items) => Some(items),

@@ -28,7 +28,7 @@ pub use names::Table;
 /// More sentences than this would tell the agent nothing new.
 const MAX_SENTENCES: usize = 8;
 
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Dialect {
     Postgres,
     Mysql,

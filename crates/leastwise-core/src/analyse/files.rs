@@ -1,0 +1,101 @@
+//! Judges one read or write of a path, by where it leads and by each name on the way.
+
+use std::path::{Component, Path, PathBuf};
+
+use leastwise_shell::{Access, Change, Entry, Resolved, collapse, resolve};
+
+use super::Judge;
+use crate::rules::{Basis, PathPattern, Pick, Ruling, Spelling};
+use crate::text::quote;
+use crate::{Verb, Verdict};
+
+/// A read, or a kind of write.
+#[derive(Clone, Copy)]
+pub(super) struct Touch {
+    pub verb: Verb,
+    pub pick: Pick<PathPattern>,
+    /// It lies in a folder that is deleted whole, and in which no agent works.
+    pub discarded: bool,
+}
+
+impl<'a> Judge<'a> {
+    /// A read, or with `change` a write. Gives where the path really leads.
+    pub(super) fn access(&mut self, access: &Access, change: Option<Change>) -> Option<PathBuf> {
+        let found = self.locate(access, &access.path)?;
+        self.reading(access, &found, change);
+        // Some tools apply `..` to the text before the kernel sees any link.
+        if access.path.components().any(|part| part == Component::ParentDir) {
+            let other = self.locate(access, &collapse(&access.path))?;
+            if other.real != found.real || other.aliases != found.aliases {
+                self.reading(access, &other, change);
+            }
+        }
+        Some(found.real)
+    }
+
+    pub(super) fn locate(&mut self, access: &Access, path: &Path) -> Option<Resolved> {
+        let fault =
+            |error| format!("the path {} cannot be followed: {error}", quote(&access.written));
+        let found = resolve(self.disk(), path, access.follows_link);
+        found.map_err(|error| self.findings.undetermined(fault(error))).ok()
+    }
+
+    fn reading(&mut self, access: &Access, found: &Resolved, change: Option<Change>) {
+        let touch = match change {
+            None => Touch { verb: Verb::Read, pick: |rules| &rules.read, discarded: false },
+            Some(_) => Touch { verb: Verb::Write, pick: |rules| &rules.write, discarded: false },
+        };
+        let mut ruling = self.rule_on(touch, &found.real, &found.aliases);
+        let source = access.tree.as_ref().and_then(|tree| tree.source.as_ref());
+        let brings_folder =
+            || source.is_some_and(|s| matches!(self.disk().entry(s), Ok(Entry::Folder)));
+        let replaces = match change {
+            Some(Change::Content) => found.entry != Entry::Folder && !brings_folder(),
+            Some(Change::Remove) => matches!(found.entry, Entry::Link(_)),
+            Some(Change::MakeFolder) | None => false,
+        };
+        if let Some(label) =
+            replaces.then(|| self.policy.protection.find_within(&found.real)).flatten()
+        {
+            ruling = Ruling { verdict: Verdict::Deny, basis: Basis::Protected(label) };
+        }
+        let target = found.real.to_string_lossy().into_owned();
+        self.findings.effect_described(touch.verb, target, ruling, || quote(&access.written));
+
+        if let Some(tree) = access.tree.as_ref().filter(|_| ruling.verdict != Verdict::Deny) {
+            let discarded =
+                change == Some(Change::Remove) && !self.holds_settings_in_use(&found.real);
+            self.children(access, tree, found, Touch { discarded, ..touch }, ruling.verdict);
+        }
+    }
+
+    /// A path is allowed by where it really leads, and restricted by any of its names.
+    pub(super) fn rule_on(&self, touch: Touch, real: &Path, aliases: &[PathBuf]) -> Ruling<'a> {
+        let protected = |path: &Spelling| {
+            let label = self.policy.protection.find(
+                touch.verb,
+                touch.discarded,
+                path,
+                self.levels.scene,
+            )?;
+            Some(Ruling { verdict: Verdict::Deny, basis: Basis::Protected(label) })
+        };
+        let real = Spelling::of_path(real);
+        let ruling = protected(&real).unwrap_or_else(|| self.levels.judge(touch.pick, &real));
+        let restriction = |alias: Spelling| {
+            protected(&alias).or_else(|| self.levels.restriction(touch.pick, &alias))
+        };
+        aliases
+            .iter()
+            .map(|alias| Spelling::of_path(alias))
+            .filter_map(restriction)
+            .fold(ruling, Ruling::stricter)
+    }
+
+    fn holds_settings_in_use(&self, folder: &Path) -> bool {
+        let places = &self.policy.places;
+        let in_use = [Some(&places.root), places.home.as_ref(), Some(&self.cwd)];
+        in_use.into_iter().flatten().any(|place| place.starts_with(folder))
+            || folder.ancestors().take(3).any(crate::rules::Protection::is_settings_folder)
+    }
+}

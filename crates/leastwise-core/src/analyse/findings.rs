@@ -1,0 +1,116 @@
+//! Collects what each check found, and words the strictest for the agent.
+
+use std::collections::HashSet;
+
+use crate::rules::{Basis, Ruling};
+use crate::text::quote;
+use crate::{Code, Decision, Effect, Verb, Verdict};
+
+/// Past this, allowed effects are still judged but no longer listed.
+const MAX_LISTED_EFFECTS: usize = 1000;
+
+pub(super) struct Findings {
+    otherwise: Verdict,
+    effects: Vec<Effect>,
+    strictest: Option<Decision>,
+    undetermined: bool,
+}
+
+impl Findings {
+    pub fn new(otherwise: Verdict) -> Self {
+        Self { otherwise, effects: Vec::new(), strictest: None, undetermined: false }
+    }
+
+    pub fn add(&mut self, finding: Decision) {
+        if self.is_beaten_by(finding.verdict, finding.code) {
+            self.strictest = Some(finding);
+        }
+    }
+
+    /// A faulty argument.
+    pub fn reject(&mut self, reason: String) {
+        self.add(Decision::deny(Code::Argument, reason));
+    }
+
+    pub fn undetermined(&mut self, reason: String) {
+        self.undetermined = true;
+        self.add(Decision::new(self.otherwise, Code::Undetermined, reason));
+    }
+
+    /// An effect whose target the agent may see.
+    pub fn effect(&mut self, verb: Verb, target: &str, ruling: Ruling) {
+        self.effect_described(verb, target.to_owned(), ruling, || quote(target));
+    }
+
+    /// An effect whose target is for the operator. `subject` is how the agent named it.
+    pub fn effect_described(
+        &mut self,
+        verb: Verb,
+        target: String,
+        ruling: Ruling,
+        subject: impl FnOnce() -> String,
+    ) {
+        let (code, rule) = match ruling.basis {
+            Basis::Rule(label) => (Code::Rule, Some(label.origin.clone())),
+            Basis::Protected(label) => (Code::Protected, Some(label.origin.clone())),
+            Basis::Unlisted(_) => (Code::Unlisted, None),
+        };
+        let verdict = ruling.verdict;
+        let decides = verdict != Verdict::Allow && self.is_beaten_by(verdict, code);
+        if decides {
+            let reason = format!("{} {} {}", verb.doing(), subject(), explain(verb, ruling));
+            self.strictest =
+                Some(Decision { rule: rule.clone(), ..Decision::new(verdict, code, reason) });
+        }
+        let limit =
+            if verdict == Verdict::Allow { MAX_LISTED_EFFECTS } else { 2 * MAX_LISTED_EFFECTS };
+        if decides || self.effects.len() < limit {
+            self.effects.push(Effect { verb, target, verdict, rule });
+        }
+    }
+
+    /// Between equal verdicts the first stands, unless it only says that something is unknown.
+    fn is_beaten_by(&self, verdict: Verdict, code: Code) -> bool {
+        let rank = |verdict, code| (verdict, code != Code::Undetermined);
+        self.strictest.as_ref().is_none_or(|old| rank(verdict, code) > rank(old.verdict, old.code))
+    }
+
+    pub fn conclude(mut self) -> Decision {
+        if self.effects.len() > 1 {
+            let mut seen = HashSet::new();
+            let fresh: Vec<bool> = self.effects.iter().map(|effect| seen.insert(effect)).collect();
+            let mut fresh = fresh.into_iter();
+            self.effects.retain(|_| fresh.next() == Some(true));
+        }
+        let allowed = || Decision::new(Verdict::Allow, Code::Allowed, "allowed by the policy");
+        let (effects, undetermined) = (self.effects, self.undetermined);
+        Decision { effects, undetermined, ..self.strictest.unwrap_or_else(allowed) }
+    }
+}
+
+fn explain(verb: Verb, ruling: Ruling) -> String {
+    let asks = ruling.verdict == Verdict::Ask;
+    match ruling.basis {
+        Basis::Protected(label) => {
+            let why = label.reason.as_deref().unwrap_or_default();
+            format!("is never allowed: {why}; leave that to the user")
+        }
+        Basis::Rule(label) => {
+            let verdict = if asks { "needs a person's confirmation" } else { "is denied" };
+            match &label.reason {
+                Some(reason) => format!("{verdict}: {reason}"),
+                None if verb == Verb::Text => format!("{verdict} by a text rule"),
+                None => format!("{verdict} by the rule {}", quote(&label.text)),
+            }
+        }
+        Basis::Unlisted(_) if asks => {
+            "is outside the policy, so it needs a person's confirmation".into()
+        }
+        Basis::Unlisted([]) => {
+            format!("is not allowed; the policy has no `{}` rule that allows it", verb.name())
+        }
+        Basis::Unlisted(allowed) => {
+            format!("is not allowed; the policy allows only: {}", allowed.join(", "))
+        }
+    }
+}

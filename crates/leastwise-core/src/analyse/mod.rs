@@ -1,0 +1,169 @@
+//! A call to a plan: what it would do, and what the rules say about each part.
+
+mod args;
+mod files;
+mod findings;
+mod limits;
+mod names;
+mod network;
+mod paths;
+mod shell;
+mod tree;
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use leastwise_shell::{Disk, resolve};
+
+pub use network::{judge_address, judge_url};
+
+use crate::json::Object;
+use crate::policy::{RecordSource, Returns, ToolView};
+use crate::rules::Levels;
+use crate::text::quote;
+use crate::{Call, Caller, Code, Decision, Owner, Policy, RecordRef, Runner, Verdict};
+use findings::Findings;
+
+/// A call, worked out as far as it can be with no facts.
+pub struct Plan {
+    /// What would run: bound, defaulted, and with paths resolved.
+    pub args: Object,
+    pub runner: Runner,
+    pub(crate) valid_until: Option<Timestamp>,
+    /// Each with the owner that it must have.
+    pub(crate) records: Vec<(RecordRef, Option<Owner>)>,
+    /// The answer, if the delegation holds and the records are the principal's.
+    pub(crate) judged: Decision,
+    pub(crate) returns: Vec<Returns>,
+}
+
+/// The state of one analysis.
+struct Judge<'a> {
+    policy: &'a Policy,
+    levels: Levels<'a>,
+    /// The base for relative paths, with no link in it.
+    cwd: PathBuf,
+    /// Someone else runs the tool, and may be given the arguments as they were written.
+    is_external: bool,
+    /// Paths that the call reads, which could land in what it writes.
+    sources: Vec<PathBuf>,
+    /// It has the shape of a move or copy, so what is already in the destination is left alone.
+    relocates: bool,
+    records: Vec<RecordRef>,
+    /// Folder entries that recursive operations may still visit.
+    walk_budget: usize,
+    findings: Findings,
+}
+
+pub fn analyse(policy: &Policy, call: &Call, disk: &dyn Disk) -> Plan {
+    let tool = policy.tool(call.server.as_deref(), &call.tool);
+    let mut judge = Judge::new(policy, &call.caller, &tool, disk);
+    let mut args = Object::default();
+    match policy.admit(&call.caller, &tool).and_then(|()| judge.enter(call.cwd.as_deref())) {
+        Ok(()) => {
+            args = call.args.clone();
+            judge.call(&tool, &mut args);
+        }
+        Err(refusal) => judge.findings.add(refusal),
+    }
+    let required = |record: RecordRef| {
+        let owner =
+            policy.record(&record.kind).and_then(|r| r.required_owner(&call.caller.principal));
+        (record, owner)
+    };
+    Plan {
+        args,
+        runner: tool.runner(),
+        valid_until: call.caller.principal.valid_until,
+        records: judge.records.into_iter().map(required).collect(),
+        judged: judge.findings.conclude(),
+        returns: tool.entries.iter().flat_map(|entry| entry.returns.clone()).collect(),
+    }
+}
+
+/// The call that asks a record's lookup tool for it. The gate makes it on its own account, so
+/// the profile and scopes do not apply, and its result must reach nobody.
+pub fn plan_lookup(policy: &Policy, caller: &Caller, record: &RecordRef) -> Option<(Call, Plan)> {
+    let RecordSource::Lookup(name) = &policy.record(&record.kind)?.source else { return None };
+    let tool = policy.tool(None, name);
+    let mut args = Object::default();
+    for arg in tool.args()?.into_iter().filter(|arg| arg.path.len() == 1) {
+        let value = match arg.bind {
+            Some(claim) => Some(claim.of(&caller.principal)?.into()),
+            None if arg.record.as_ref() == Some(&record.kind) => Some(record.id.clone()),
+            None => arg.default.clone(),
+        };
+        if let Some(value) = value {
+            args.insert(&arg.name(), value);
+        }
+    }
+    let reason = format!("the gate looks up who owns this {}", record.kind);
+    let plan = Plan {
+        args: args.clone(),
+        runner: tool.runner(),
+        valid_until: caller.principal.valid_until,
+        records: Vec::new(),
+        judged: Decision::new(Verdict::Allow, Code::Allowed, reason),
+        returns: Vec::new(),
+    };
+    let server = tool.server.map(|server| server.name.clone());
+    Some((Call { tool: name.clone(), args, caller: caller.clone(), cwd: None, server }, plan))
+}
+
+impl<'a> Judge<'a> {
+    fn new(
+        policy: &'a Policy,
+        caller: &'a Caller,
+        tool: &ToolView<'a>,
+        disk: &'a dyn Disk,
+    ) -> Self {
+        Self {
+            policy,
+            levels: policy.levels(caller, tool, disk),
+            cwd: policy.root().to_owned(),
+            is_external: tool.server.is_none() && tool.entries.iter().all(|e| e.builtin.is_none()),
+            sources: Vec::new(),
+            relocates: false,
+            records: Vec::new(),
+            walk_budget: tree::MAX_ENTRIES,
+            findings: Findings::new(policy.otherwise),
+        }
+    }
+
+    fn disk(&self) -> &'a dyn Disk {
+        self.levels.scene.disk
+    }
+
+    fn enter(&mut self, cwd: Option<&Path>) -> Result<(), Decision> {
+        let Some(cwd) = cwd else { return Ok(()) };
+        let resolved = resolve(self.disk(), &self.cwd.join(cwd), true).map_err(|error| {
+            let reason =
+                format!("the folder {} cannot be used: {error}", quote(&cwd.to_string_lossy()));
+            Decision::deny(Code::Malformed, reason)
+        })?;
+        self.cwd = resolved.real;
+        Ok(())
+    }
+
+    fn call(&mut self, tool: &ToolView, args: &mut Object) {
+        if tool.entries.is_empty() {
+            let reason =
+                format!("unknown tool {}: the policy does not declare it", quote(tool.name));
+            self.findings.add(Decision::new(self.levels.otherwise, Code::UnknownTool, reason));
+        }
+        self.texts(args);
+        if let Some(declared) = tool.args() {
+            self.arguments(args, &declared);
+        }
+        for entry in &tool.entries {
+            for template in &entry.uses {
+                self.uses(template, args);
+            }
+            if let Some(origin) = &entry.confirm {
+                let reason =
+                    format!("every call of {} needs a person's confirmation", quote(tool.name));
+                self.findings.add(Decision::new(Verdict::Ask, Code::Confirm, reason).at(origin));
+            }
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Path and patch arguments, in each way that a tool might read them.
+
+use std::path::{Path, PathBuf};
+
+use leastwise_shell::{
+    Access, Change, Entry, Filter, Tree, patched_files, resolve, strip_components,
+};
+use unicode_normalization::UnicodeNormalization;
+
+use super::Judge;
+use crate::policy::{Arg, Role};
+use crate::text::quote;
+
+impl Judge<'_> {
+    /// Judges the argument, and replaces it with where it really leads.
+    pub(super) fn path_argument(&mut self, text: &mut String, arg: &Arg) {
+        let writes = arg.roles.iter().any(|role| matches!(role, Role::Write | Role::Edit));
+        let readings = self.readings(text, writes);
+        let mut real = None;
+        for path in readings {
+            let access = Access { path, written: text.clone(), follows_link: true, tree: None };
+            for role in &arg.roles {
+                let found = self.role(*role, access.clone(), arg);
+                real = real.or(found);
+            }
+        }
+        let Some(real) = real else { return };
+        match real.to_str() {
+            Some(path) => path.clone_into(text),
+            None => {
+                self.findings.reject(format!("{} leads to a name that is not UTF-8", quote(text)))
+            }
+        }
+        if arg.roles.contains(&Role::Cwd) {
+            self.cwd = real;
+        } else if !arg.roles.contains(&Role::Write) {
+            self.relocates |= arg.roles != [Role::Read];
+            self.sources.push(real);
+        }
+    }
+
+    pub(super) fn working_folder(&mut self) {
+        let access =
+            Access { path: self.cwd.clone(), written: ".".into(), follows_link: true, tree: None };
+        self.access(&access, None);
+    }
+
+    pub(super) fn patch(&mut self, text: &str) {
+        let files = match patched_files(text) {
+            Ok(files) => files,
+            Err(fault) => return self.findings.undetermined(fault),
+        };
+        for file in files {
+            let name = if file.prefixed { strip_components(&file.path, 1) } else { None };
+            let name = name.unwrap_or(&file.path);
+            for path in self.readings(name, true) {
+                let access = Access { path, written: name.into(), follows_link: true, tree: None };
+                // A renamed file's contents show up under the new name, so it counts as read.
+                self.access(&access, None);
+                self.access(
+                    &access,
+                    Some(if file.removed { Change::Remove } else { Change::Content }),
+                );
+            }
+        }
+    }
+
+    fn role(&mut self, role: Role, mut access: Access, arg: &Arg) -> Option<PathBuf> {
+        let whole = (!arg.shallow).then(Tree::default);
+        match role {
+            Role::Cwd => self.locate(&access, &access.path).map(|found| found.real),
+            Role::Read => self.access(&access, None),
+            Role::Search => {
+                let filter = arg.files.clone().unwrap_or_else(Filter::following_links);
+                self.access(&Access { tree: Some(Tree { filter, source: None }), ..access }, None)
+            }
+            Role::Edit => {
+                access.tree = whole;
+                self.access(&access, None);
+                self.access(&access, Some(Change::Content))
+            }
+            _ if arg.shallow => self.access(&access, Some(Change::MakeFolder)),
+            _ if self.relocates => self.landing(&access),
+            _ => {
+                self.landing(&access);
+                self.access(&Access { tree: whole, ..access }, Some(Change::Content))
+            }
+        }
+    }
+
+    /// A move or copy replaces its destination or, if that is a folder, may go inside it.
+    fn landing(&mut self, destination: &Access) -> Option<PathBuf> {
+        self.sources.first()?;
+        let found = self.locate(destination, &destination.path)?;
+        for source in self.sources.clone() {
+            let name = source.file_name().filter(|_| found.entry == Entry::Folder);
+            let inside = name.map(|name| Access {
+                path: destination.path.join(name),
+                written: Path::new(&destination.written).join(name).to_string_lossy().into(),
+                ..destination.clone()
+            });
+            let tree = Tree { filter: Filter::default(), source: Some(source.clone()) };
+            for access in [destination.clone()].into_iter().chain(inside) {
+                self.access(&Access { tree: Some(tree.clone()), ..access }, Some(Change::Content));
+            }
+        }
+        Some(found.real)
+    }
+
+    /// The absolute paths that `text` could mean. The first is the one that the gate forwards.
+    fn readings(&mut self, text: &str, writes: bool) -> Vec<PathBuf> {
+        let exists = |judge: &Self, path: &Path| {
+            resolve(judge.disk(), path, false).is_ok_and(|found| found.entry != Entry::Missing)
+        };
+        let literal = self.cwd.join(text);
+        let (first, rest) = text.split_once('/').unwrap_or((text, ""));
+        let mut readings = Vec::with_capacity(1);
+        if let Some(home) = self.policy.places.home.as_ref().filter(|_| first == "~") {
+            readings.push(home.join(rest.trim_start_matches('/')));
+            // A tool that does not expand it finds, or makes, a folder named `~`.
+            if (writes && self.is_external) || exists(self, &self.cwd.join(first)) {
+                readings.push(literal);
+            }
+        } else {
+            if let Some(what) = disguise(first, rest) {
+                let advice = "write the full path, or put `./` in front";
+                self.findings.undetermined(format!("{} could mean {what}; {advice}", quote(text)));
+            }
+            readings.push(literal);
+        }
+        // Some tools trim spaces and quotes, or try the other encoding of an accent.
+        let trimmed =
+            text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '"' | '\'' | '\u{feff}'));
+        if trimmed != text && !trimmed.is_empty() {
+            readings.extend(self.readings(trimmed, writes));
+        } else if !text.is_ascii() {
+            let recoded = [text.nfc().collect::<String>(), text.nfd().collect()];
+            let recoded =
+                recoded.into_iter().filter(|other| other != text).map(|other| self.cwd.join(other));
+            readings.extend(recoded.filter(|path| exists(self, path)));
+        }
+        readings
+    }
+}
+
+/// What a relative path that starts with `first` could be taken for instead.
+fn disguise(first: &str, rest: &str) -> Option<&'static str> {
+    let is_user =
+        |name: &str| name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-+".contains(&b));
+    if first.strip_prefix('~').is_some_and(is_user) {
+        Some("a home folder")
+    } else if first.eq_ignore_ascii_case("file:") || (first.ends_with(':') && rest.starts_with('/'))
+    {
+        Some("a URL")
+    } else {
+        None
+    }
+}

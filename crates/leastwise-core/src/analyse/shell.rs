@@ -1,0 +1,49 @@
+//! Judges what the shell crate says that a command would do.
+
+use leastwise_shell::{Action, Context, Invocation};
+
+use super::Judge;
+use crate::rules::{Basis, Ruling};
+use crate::{Verb, Verdict};
+
+impl Judge<'_> {
+    pub(super) fn shell(&mut self, command: &str) {
+        let context = Context {
+            cwd: &self.cwd,
+            home: self.policy.places.home.as_deref(),
+            disk: self.disk(),
+            programs: &self.policy.programs,
+        };
+        for effect in leastwise_shell::analyse(command, &context) {
+            match effect.action {
+                Action::Run(invocation) => self.run(&invocation),
+                Action::Read(access) => drop(self.access(&access, None)),
+                Action::Write(access, change) => drop(self.access(&access, Some(change))),
+                Action::Fetch(url) => drop(self.fetch(&url)),
+                Action::Push(branch) => self.push(branch.as_deref()),
+                Action::SetEnv(name) => {
+                    let ruling = self.levels.judge(|rules| &rules.env, name.as_str());
+                    self.findings.effect(Verb::Env, &name, ruling);
+                }
+                Action::Undetermined(reason) => self.findings.undetermined(reason),
+            }
+        }
+    }
+
+    fn run(&mut self, invocation: &Invocation) {
+        let own_name =
+            self.policy.places.binary.as_ref().and_then(|path| path.file_name()?.to_str());
+        // An embedder's binary, such as `python3`, is not the gate's command.
+        let renamed = own_name.filter(|name| name.starts_with("leastwise"));
+        let ruling =
+            if ["leastwise"].into_iter().chain(renamed).any(|name| invocation.could_start(name)) {
+                Ruling {
+                    verdict: Verdict::Deny,
+                    basis: Basis::Protected(&self.policy.protection.command),
+                }
+            } else {
+                self.levels.judge(|rules| &rules.run, invocation)
+            };
+        self.findings.effect(Verb::Run, &invocation.to_string(), ruling);
+    }
+}

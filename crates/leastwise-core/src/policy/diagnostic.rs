@@ -1,0 +1,68 @@
+//! Faults in a policy, shown as rustc shows them.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde::Serialize;
+
+use crate::text::visible;
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Diagnostic {
+    pub severity: Severity,
+    pub file: String,
+    pub line: usize,
+    pub column: usize,
+    pub message: String,
+    pub hint: Option<String>,
+    /// The line's text, and the part of it at fault.
+    #[serde(skip)]
+    pub(super) excerpt: (Arc<str>, Range<usize>),
+}
+
+/// In the order of the file.
+#[derive(Clone, Debug, Default)]
+pub struct Diagnostics(pub Vec<Diagnostic>);
+
+impl Diagnostics {
+    pub fn render(&self, colour: bool) -> String {
+        let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+        let reports: Vec<String> = self.0.iter().map(|fault| fault.render(&renderer)).collect();
+        reports.join("\n\n")
+    }
+}
+
+impl Diagnostic {
+    fn render(&self, renderer: &Renderer) -> String {
+        let level = match self.severity {
+            Severity::Error => Level::ERROR,
+            Severity::Warning => Level::WARNING,
+        };
+        let (text, span) = &self.excerpt;
+        let snippet = Snippet::source(&**text)
+            .path(visible(&self.file))
+            .line_start(self.line)
+            .annotation(AnnotationKind::Primary.span(span.clone()));
+        let hint = self.hint.as_deref().map(visible);
+        let hint = hint.map(|hint| Level::HELP.with_name("hint").message(hint));
+        renderer
+            .render(&[level.primary_title(visible(&self.message)).element(snippet).elements(hint)])
+    }
+}
+
+impl fmt::Display for Diagnostics {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.render(false))
+    }
+}
+
+impl std::error::Error for Diagnostics {}

@@ -1,0 +1,189 @@
+//! Text to a [`Policy`].
+
+mod args;
+mod reader;
+mod records;
+mod rules;
+#[cfg(test)]
+mod schema_tests;
+mod servers;
+mod settings;
+mod tools;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use leastwise_shell::{Disk, Entry, Programs};
+use sha2::{Digest, Sha256};
+use wildmatch::WildMatch;
+
+use super::{Builtin, Diagnostics, Places, Policy, Profile, Record, RecordSource, Server};
+use crate::Verdict;
+use crate::rules::{Anchors, Protection};
+use reader::{Document, Node, suggest};
+use tools::Catalogue;
+
+const KEYS: [&str; 12] = [
+    "version",
+    "otherwise",
+    "builtin",
+    "allow",
+    "ask",
+    "deny",
+    "tools",
+    "servers",
+    "records",
+    "profiles",
+    "audit",
+    "smtp",
+];
+const PROFILE_KEYS: [&str; 4] = ["tools", "allow", "ask", "deny"];
+
+/// What every part of the file is read against.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    anchors: Anchors<'a>,
+    programs: &'a Programs,
+    record_kinds: &'a [&'a str],
+}
+
+impl Context<'_> {
+    fn record(self, node: Node) -> Option<String> {
+        let kind = node.string()?;
+        if !self.record_kinds.contains(&kind) {
+            node.error(format!("there is no `[records.{kind}]`"), suggest(kind, self.record_kinds));
+        }
+        Some(kind.into())
+    }
+
+    /// A file that the policy names.
+    fn file(self, text: &str) -> PathBuf {
+        match text.strip_prefix("~/").zip(self.anchors.home) {
+            Some((rest, home)) => home.join(rest),
+            None => self.anchors.root.join(text),
+        }
+    }
+}
+
+pub(super) fn policy(text: &str, places: Places, disk: &dyn Disk) -> Result<Policy, Diagnostics> {
+    let document = Document::parse(&places.policy.to_string_lossy(), text);
+    if document.has_errors() {
+        return Err(document.diagnostics());
+    }
+    let top = document.top().expect_keys(&KEYS);
+    let table = |key| top.get(key).map(Node::entries).unwrap_or_default();
+    if let Some(version) =
+        top.get("version").filter(|node| node.number().is_some_and(|n| n.as_str() != "1"))
+    {
+        version.error("unknown policy version", "this program reads `version = 1`");
+    }
+    let otherwise = otherwise(top);
+
+    let programs = Programs::default();
+    let record_kinds: Vec<&str> = table("records").iter().map(|entry| entry.key).collect();
+    let anchors = Anchors { root: &places.root, home: places.home.as_deref(), disk };
+    let context = Context { anchors, programs: &programs, record_kinds: &record_kinds };
+
+    let builtins = builtins(top);
+    let mut catalogue = Catalogue::default();
+    catalogue.add(tools::read(top, tools::builtins(&builtins, context), context), None, "", top);
+    let server = |entry| servers::read(entry, &mut catalogue, context);
+    let servers: Vec<Server> = table("servers").into_iter().map(server).collect();
+    let record = |entry: Node| Some((entry.key.into(), records::read(entry, &catalogue, context)?));
+    let records = table("records").into_iter().filter_map(record).collect();
+    let profile = |entry: Node| (entry.key.into(), profile(entry, &catalogue, otherwise, context));
+    let profiles = table("profiles").into_iter().map(profile).collect();
+    let rules = rules::read(top, context);
+    let (smtp, audit) = (settings::smtp(top.get("smtp")), settings::audit(top.get("audit")));
+
+    if document.has_errors() {
+        return Err(document.diagnostics());
+    }
+    let protection = protection(&places, &servers, &records, context);
+    Ok(Policy {
+        places,
+        hash: hex::encode(Sha256::digest(text)),
+        otherwise,
+        rules,
+        protection,
+        programs,
+        tools: catalogue.exact,
+        tool_globs: catalogue.globs,
+        profiles,
+        records,
+        servers,
+        builtins,
+        smtp,
+        audit,
+        warnings: document.diagnostics(),
+    })
+}
+
+fn otherwise(top: Node) -> Verdict {
+    let Some(node) = top.get("otherwise") else { return Verdict::Deny };
+    if node.text() == Some("allow") {
+        node.error("`otherwise` cannot allow", "write `deny` or `ask`, and list what is allowed");
+        return Verdict::Deny;
+    }
+    node.choice("answer", &[("deny", Verdict::Deny), ("ask", Verdict::Ask)])
+        .unwrap_or(Verdict::Deny)
+}
+
+fn builtins(top: Node) -> Vec<Builtin> {
+    let choices = Builtin::ALL.map(|builtin| (builtin.name(), builtin));
+    let named = top.get("builtin").into_iter().flat_map(Node::list);
+    let named: Vec<Builtin> =
+        named.filter_map(|node| node.choice("built-in tool", &choices)).collect();
+    Builtin::ALL.into_iter().filter(|builtin| named.contains(builtin)).collect()
+}
+
+fn profile(entry: Node, catalogue: &Catalogue, otherwise: Verdict, context: Context) -> Profile {
+    let list = entry.expect_keys(&PROFILE_KEYS).require("tools", "[\"*\"]");
+    let pattern = |node: Node| {
+        let name = node.string()?;
+        if name != "*" && !catalogue.could_match(name) {
+            let (message, hint) =
+                (format!("no declared tool matches `{name}`"), catalogue.suggest(name));
+            // With `otherwise = "ask"`, a person can still let an undeclared tool run.
+            if otherwise == Verdict::Ask {
+                node.warn(message, hint)
+            } else {
+                node.error(message, hint)
+            }
+        }
+        Some(WildMatch::new(name))
+    };
+    Profile {
+        tools: list.into_iter().flat_map(Node::list).filter_map(pattern).collect(),
+        rules: rules::read(entry, context),
+        origin: list.unwrap_or(entry).origin(),
+    }
+}
+
+fn protection(
+    places: &Places,
+    servers: &[Server],
+    records: &BTreeMap<String, Record>,
+    context: Context,
+) -> Protection {
+    let mut private = vec![places.state.clone()];
+    private.extend(records.values().filter_map(|record| match &record.source {
+        RecordSource::File(path) => Some(path.clone()),
+        RecordSource::Lookup(_) => None,
+    }));
+    if servers.iter().any(|server| server.credentials().next().is_some()) {
+        private.push(places.policy.clone());
+    }
+    // A server's program or script would run with that server's credentials.
+    let is_file = |path: &PathBuf| is_file(context.anchors.disk, path);
+    let words = servers.iter().flat_map(|server| &server.launch.command);
+    let mut read_only: Vec<PathBuf> =
+        words.map(|word| places.root.join(word)).filter(is_file).collect();
+    read_only.push(places.policy.clone());
+    read_only.extend(places.binary.clone());
+    Protection::new(context.anchors, &private, &read_only)
+}
+
+fn is_file(disk: &dyn Disk, path: &Path) -> bool {
+    leastwise_shell::resolve(disk, path, true).is_ok_and(|found| found.entry == Entry::File)
+}

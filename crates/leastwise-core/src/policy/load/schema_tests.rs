@@ -1,0 +1,37 @@
+//! Keeps the JSON Schema in step with the loader.
+
+use std::collections::BTreeSet;
+
+use super::*;
+use crate::json::Json;
+
+fn words(path: &str) -> BTreeSet<String> {
+    let schema = Json::parse(crate::policy::SCHEMA).unwrap();
+    match schema.reach(path).unwrap_or_else(|| panic!("the schema has no {path}")) {
+        Json::Object(object) => object.iter().map(|(key, _)| key.to_owned()).collect(),
+        list => list.items().iter().map(|word| word.as_str().unwrap().to_owned()).collect(),
+    }
+}
+
+#[test]
+fn the_schema_names_what_the_loader_reads() {
+    let lists: &[(&str, &[&str])] = &[
+        ("properties", &KEYS),
+        ("properties.builtin.items.enum", &Builtin::ALL.map(Builtin::name)),
+        ("$defs.rules.properties", &rules::VERBS),
+        ("$defs.rule.properties", &rules::LONG_FORM),
+        ("$defs.tool.properties", &tools::KEYS),
+        ("$defs.rows.properties", &tools::RETURNS_KEYS),
+        ("$defs.arg.properties", &args::KEYS),
+        ("$defs.type.enum", &args::TYPES.map(|(name, _)| name)),
+        ("$defs.server.properties", &servers::KEYS),
+        ("$defs.server.properties.pack.enum", &tools::PACKS.map(|(name, _)| name)),
+        ("$defs.record.properties", &records::KEYS),
+        ("$defs.profile.properties", &PROFILE_KEYS),
+        ("$defs.audit.properties", &settings::AUDIT_KEYS),
+        ("$defs.smtp.properties", &settings::SMTP_KEYS),
+    ];
+    for (path, known) in lists {
+        assert_eq!(words(path), known.iter().map(|word| word.to_string()).collect(), "{path}");
+    }
+}

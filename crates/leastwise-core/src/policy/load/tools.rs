@@ -1,0 +1,187 @@
+//! Reads `tools` tables, and lays them over packs.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use wildmatch::WildMatch;
+
+use super::reader::{Document, suggest};
+use super::{Context, Node, args, rules};
+use crate::policy::{Builtin, Returns, Template, Tool};
+
+pub(super) const KEYS: [&str; 10] =
+    ["args", "scopes", "confirm", "use", "returns", "allow", "ask", "deny", "undo", "description"];
+pub(super) const RETURNS_KEYS: [&str; 2] = ["record", "id"];
+
+pub(super) const PACKS: [(&str, &str); 3] = [
+    ("fetch", include_str!("../../../packs/fetch.toml")),
+    ("filesystem", include_str!("../../../packs/filesystem.toml")),
+    ("git", include_str!("../../../packs/git.toml")),
+];
+const BUILTIN_PACK: &str = include_str!("../../../packs/builtin.toml");
+
+/// Tools by their own names, before any prefix.
+pub(super) type Described = Vec<(String, Tool)>;
+
+/// Every tool in the policy, by the name that clients see.
+#[derive(Default)]
+pub(super) struct Catalogue {
+    pub exact: HashMap<String, Tool>,
+    pub globs: Vec<(WildMatch, Tool)>,
+}
+
+impl Catalogue {
+    /// `owner` is blamed for a clash.
+    pub fn add(&mut self, tools: Described, server: Option<&str>, prefix: &str, owner: Node) {
+        for (name, tool) in tools {
+            let name = format!("{prefix}{name}");
+            let tool = Tool { server: server.map(Into::into), ..tool };
+            if is_glob(&name) {
+                self.globs.push((WildMatch::new(&name), tool));
+            } else if let Some(other) = self.exact.insert(name.clone(), tool) {
+                let other = match (other.server, other.builtin) {
+                    (Some(server), _) => format!("the server `{server}`"),
+                    (None, Some(_)) => "`builtin`".into(),
+                    (None, None) => "`[tools]`".into(),
+                };
+                let hint = format!("set `prefix = \"{}_\"` on this server", owner.key);
+                owner.key_error(format!("the tool `{name}` is also in {other}"), hint);
+            }
+        }
+        self.globs.sort_by_cached_key(|(glob, tool)| {
+            let literal = glob.pattern_chars().iter().filter(|c| !matches!(c, '*' | '?')).count();
+            (std::cmp::Reverse(literal), glob.pattern(), tool.server.clone())
+        });
+    }
+
+    /// Whether a name or glob in a profile could match a declared tool.
+    pub fn could_match(&self, pattern: &str) -> bool {
+        let glob = WildMatch::new(pattern);
+        self.exact.contains_key(pattern)
+            || self.globs.iter().any(|(declared, _)| declared.matches(pattern) || is_glob(pattern))
+            || self.exact.keys().any(|name| glob.matches(name))
+    }
+
+    pub fn suggest(&self, name: &str) -> String {
+        let mut names: Vec<&str> = self.exact.keys().map(String::as_str).collect();
+        names.sort_unstable();
+        suggest(name, &names)
+    }
+}
+
+fn is_glob(name: &str) -> bool {
+    name.contains(['*', '?'])
+}
+
+pub(super) fn builtins(enabled: &[Builtin], context: Context) -> Described {
+    if enabled.is_empty() {
+        return Vec::new();
+    }
+    let mark = |(name, tool): (String, Tool)| {
+        let builtin = *enabled.iter().find(|builtin| builtin.name() == name)?;
+        Some((name, Tool { builtin: Some(builtin), ..tool }))
+    };
+    pack("builtin", BUILTIN_PACK, context).into_iter().filter_map(mark).collect()
+}
+
+pub(super) fn pack(name: &str, text: &str, context: Context) -> Described {
+    let document = Document::parse(&format!("pack {name}"), text);
+    let tools = read(document.top(), Vec::new(), context);
+    // A faulty pack describes nothing, so its tools are unknown rather than unguarded.
+    if document.has_errors() { Vec::new() } else { tools }
+}
+
+/// The `tools` table in `owner`, laid over `tools`.
+pub(super) fn read(owner: Node, mut tools: Described, context: Context) -> Described {
+    let inherited: Vec<String> = tools.iter().map(|(name, _)| name.clone()).collect();
+    for entry in owner.get("tools").into_iter().flat_map(Node::entries) {
+        if is_glob(entry.key) {
+            let hint = "it also covers tools that are added later; name them to be exact";
+            entry.key_warn(format!("`{}` describes every tool that it matches", entry.key), hint);
+        }
+        match tools.iter_mut().take(inherited.len()).find(|(name, _)| name == entry.key) {
+            Some((_, tool)) => read_one(entry, tool, context),
+            None => {
+                warn_of_slip(entry, &inherited);
+                let mut tool = Tool::default();
+                read_one(entry, &mut tool, context);
+                tools.push((entry.key.into(), tool));
+            }
+        }
+    }
+    tools
+}
+
+/// A misspelt override would leave the real tool as the pack has it.
+fn warn_of_slip(entry: Node, inherited: &[String]) {
+    let is_slip = |name: &&String| strsim::osa_distance(name, entry.key) == 1;
+    if let Some(near) = inherited.iter().find(is_slip).filter(|_| !is_glob(entry.key)) {
+        entry.key_warn(format!("`{}` is a new tool", entry.key), format!("did you mean `{near}`?"));
+    }
+}
+
+fn read_one(entry: Node, tool: &mut Tool, context: Context) {
+    entry.expect_keys(&KEYS);
+    tool.origin = entry.origin();
+    if let Some(scopes) = entry.get("scopes") {
+        tool.scopes = scopes.strings().into_iter().map(Into::into).collect();
+    }
+    if let Some(confirm) = entry.get("confirm") {
+        tool.confirm = (confirm.boolean() == Some(true)).then(|| confirm.origin());
+    }
+    if let Some(table) = entry.get("args") {
+        args::read(table, tool.args.get_or_insert_default(), tool.builtin.is_some(), context);
+    }
+    if let Some(names) = entry.get("use") {
+        let template = |node: Node| node.parsed("`use` name", |text| template(text, tool));
+        tool.uses = names.one_or_more().into_iter().filter_map(template).collect();
+    }
+    if let Some(table) = entry.get("returns") {
+        tool.returns = returns(table, context);
+    }
+    if rules::has_rules(entry) {
+        tool.rules = Some(Arc::new(rules::read(entry, context)));
+    }
+    // These two are for people who read the policy.
+    entry.get("description").and_then(Node::string);
+    if let Some(undo) = entry.get("undo")
+        && !matches!(
+            undo.json(),
+            Some(crate::json::Json::Bool(false) | crate::json::Json::String(_))
+        )
+    {
+        undo.error("invalid `undo`", "write `false`, or a sentence that says how");
+    }
+}
+
+fn template(text: &str, tool: &Tool) -> Result<Template, String> {
+    let mut parts = Vec::new();
+    let mut rest = text;
+    while let Some((before, after)) = rest.split_once('{') {
+        let (name, after) = after.split_once('}').ok_or("a `{` is not closed")?;
+        if let Some(args) = &tool.args {
+            let names: Vec<String> = args.iter().map(|arg| arg.name()).collect();
+            let names: Vec<&str> = names.iter().map(String::as_str).collect();
+            if !names.contains(&name) {
+                return Err(format!("`{name}` is not an argument; {}", suggest(name, &names)));
+            }
+        }
+        parts.push((before.into(), name.into()));
+        rest = after;
+    }
+    Ok(Template { parts, end: rest.into() })
+}
+
+fn returns(table: Node, context: Context) -> Vec<Returns> {
+    let rows = |node: Node, path: Vec<String>| {
+        let record =
+            context.record(node.expect_keys(&RETURNS_KEYS).require("record", "\"ticket\"")?)?;
+        let id = node.get("id").and_then(Node::string).unwrap_or("id").into();
+        Some(Returns { path, record, id })
+    };
+    if table.get("record").is_some_and(|record| !record.is_table()) {
+        return rows(table, Vec::new()).into_iter().collect();
+    }
+    let field = |node: Node| rows(node, node.key.split('.').map(Into::into).collect());
+    table.entries().into_iter().filter_map(field).collect()
+}

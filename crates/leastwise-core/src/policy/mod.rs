@@ -1,0 +1,234 @@
+//! A loaded `leastwise.toml`.
+
+mod diagnostic;
+mod load;
+mod server;
+mod tool;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use leastwise_shell::{Disk, Programs};
+use wildmatch::WildMatch;
+
+pub use diagnostic::{Diagnostic, Diagnostics, Severity};
+pub use server::{Builtin, Launch, Login, Relay, Security, Server, Smtp};
+pub use tool::Runner;
+pub(crate) use tool::{Arg, Bound, Limit, Returns, Role, Template, Tool, ToolView};
+
+use crate::decision::Origin;
+use crate::rules::{Levels, Protection, Rules, Scene};
+use crate::text::{nearest, quote};
+use crate::{Caller, Code, Decision, Verdict};
+
+/// The JSON Schema of the policy format, for editors.
+pub const SCHEMA: &str = include_str!("../../leastwise.schema.json");
+
+pub const MAX_POLICY_BYTES: u64 = 8 << 20;
+
+/// The paths that a policy is loaded among. All are absolute.
+#[derive(Clone, Debug)]
+pub struct Places {
+    pub policy: PathBuf,
+    /// With no link in it.
+    pub root: PathBuf,
+    pub state: PathBuf,
+    pub home: Option<PathBuf>,
+    pub binary: Option<PathBuf>,
+}
+
+pub struct Policy {
+    pub(crate) places: Places,
+    hash: String,
+    pub(crate) otherwise: Verdict,
+    pub(crate) rules: Rules,
+    pub(crate) protection: Protection,
+    pub(crate) programs: Programs,
+    /// By the name that clients see.
+    tools: HashMap<String, Tool>,
+    /// The most specific first.
+    tool_globs: Vec<(WildMatch, Tool)>,
+    pub(crate) profiles: BTreeMap<String, Profile>,
+    records: BTreeMap<String, Record>,
+    servers: Vec<Server>,
+    builtins: Vec<Builtin>,
+    smtp: Smtp,
+    audit: Audit,
+    warnings: Diagnostics,
+}
+
+pub(crate) struct Profile {
+    tools: Vec<WildMatch>,
+    pub rules: Rules,
+    origin: Origin,
+}
+
+/// A kind of thing that has an owner.
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub source: RecordSource,
+    /// The fields that must equal the principal's.
+    pub(crate) tenant: Option<String>,
+    pub(crate) user: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum RecordSource {
+    File(PathBuf),
+    /// The name of a tool that returns the record.
+    Lookup(String),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Audit {
+    pub sync: bool,
+    pub rotate_bytes: u64,
+}
+
+/// How a tool is listed.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct Offer {
+    /// Top-level arguments that the gate fills in.
+    pub hidden: Vec<String>,
+    /// The closed list of top-level arguments, if a call with any other would be denied.
+    pub declared: Option<Vec<String>>,
+}
+
+impl Policy {
+    /// Reports every fault that it can find, not only the first.
+    pub fn load(text: &str, places: Places, disk: &dyn Disk) -> Result<Self, Diagnostics> {
+        load::policy(text, places, disk)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.places.root
+    }
+
+    /// SHA-256 of the policy's text.
+    pub fn hash(&self) -> &str {
+        &self.hash
+    }
+
+    pub fn servers(&self) -> &[Server] {
+        &self.servers
+    }
+
+    pub fn builtins(&self) -> &[Builtin] {
+        &self.builtins
+    }
+
+    pub fn smtp(&self) -> &Smtp {
+        &self.smtp
+    }
+
+    pub fn audit(&self) -> Audit {
+        self.audit
+    }
+
+    pub fn record(&self, kind: &str) -> Option<&Record> {
+        self.records.get(kind)
+    }
+
+    pub fn warnings(&self) -> &Diagnostics {
+        &self.warnings
+    }
+
+    /// `None` if every call of this tool by this caller would be denied for who they are.
+    pub fn offer(&self, caller: &Caller, server: Option<&str>, tool: &str) -> Option<Offer> {
+        let view = self.tool(server, tool);
+        self.admit(caller, &view).ok()?;
+        let args = view.args();
+        let top_level = |arg: &&Arg| arg.path.first().cloned();
+        let bound = args.iter().flatten().filter(|arg| arg.bind.is_some() && arg.path.len() == 1);
+        let closed = args.as_ref().filter(|_| self.otherwise == Verdict::Deny);
+        Some(Offer {
+            hidden: bound.filter_map(top_level).collect(),
+            declared: closed.map(|args| args.iter().filter_map(top_level).collect()),
+        })
+    }
+
+    /// Every entry that describes a tool. `server` is who offers it, where that is known.
+    pub(crate) fn tool<'a>(&'a self, server: Option<&str>, name: &'a str) -> ToolView<'a> {
+        let globs = self.tool_globs.iter().filter(|(glob, _)| glob.matches(name));
+        let matching = self.tools.get(name).into_iter().chain(globs.map(|(_, tool)| tool));
+        let server = server.or_else(|| matching.clone().next()?.server.as_deref());
+        ToolView {
+            name,
+            server: self.servers.iter().find(|candidate| Some(&*candidate.name) == server),
+            entries: matching.filter(|tool| tool.server.as_deref() == server).collect(),
+        }
+    }
+
+    /// The checks that need no argument: tool known, tool in profile, scopes.
+    pub(crate) fn admit(&self, caller: &Caller, tool: &ToolView) -> Result<(), Decision> {
+        let name = || quote(tool.name);
+        if tool.entries.is_empty() && self.otherwise == Verdict::Deny {
+            let offered = |known: &&str| self.admit(caller, &self.tool(None, known)).is_ok();
+            let others = self.tools.keys().map(String::as_str).filter(|known| *known != tool.name);
+            let advice = match nearest(tool.name, others).filter(offered) {
+                Some(known) => format!("did you mean {}?", quote(known)),
+                None => "use one of the listed tools".into(),
+            };
+            return Err(Decision::deny(
+                Code::UnknownTool,
+                format!("unknown tool {}; {advice}", name()),
+            ));
+        }
+        if let Some((profile_name, profile)) = self.profile(caller)?
+            && !profile.tools.iter().any(|pattern| pattern.matches(tool.name))
+        {
+            let reason = format!("tool {} is not in the profile {}", name(), quote(profile_name));
+            return Err(Decision::deny(Code::Profile, reason).at(&profile.origin));
+        }
+        for entry in &tool.entries {
+            let held = &caller.principal.scopes;
+            let missing = entry.scopes.iter().filter(|scope| !held.contains(scope));
+            let missing: Vec<String> = missing.map(|scope| quote(scope)).collect();
+            if !missing.is_empty() {
+                let (name, missing) = (name(), missing.join(" and "));
+                let reason = format!(
+                    "tool {name} needs the scope {missing}, which this user has not granted"
+                );
+                return Err(Decision::deny(Code::Scope, reason).at(&entry.origin));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the caller's profile is one that this policy accepts.
+    pub fn check_profile(&self, caller: &Caller) -> Result<(), Decision> {
+        self.profile(caller).map(drop)
+    }
+
+    fn profile(&self, caller: &Caller) -> Result<Option<(&String, &Profile)>, Decision> {
+        let fault = match &caller.profile {
+            None if self.profiles.is_empty() => return Ok(None),
+            None => "this call has no profile".to_owned(),
+            Some(name) => match self.profiles.get_key_value(name) {
+                Some(profile) => return Ok(Some(profile)),
+                None => format!("unknown profile {}", quote(name)),
+            },
+        };
+        let names: Vec<String> = self.profiles.keys().map(|name| quote(name)).collect();
+        let choice = if names.is_empty() { "none".into() } else { names.join(", ") };
+        Err(Decision::deny(Code::Profile, format!("{fault}; the policy's profiles are: {choice}")))
+    }
+
+    pub(crate) fn levels<'a>(
+        &'a self,
+        caller: &'a Caller,
+        tool: &ToolView<'a>,
+        disk: &'a dyn Disk,
+    ) -> Levels<'a> {
+        let profile = caller.profile.as_ref().and_then(|name| self.profiles.get(name));
+        let narrowing = (profile.map(|profile| &profile.rules).into_iter())
+            .chain(tool.server.map(|server| &*server.rules))
+            .chain(tool.entries.iter().filter_map(|entry| entry.rules.as_deref()));
+        Levels {
+            top: &self.rules,
+            narrowing: narrowing.collect(),
+            otherwise: self.otherwise,
+            scene: Scene { principal: &caller.principal, disk },
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! The patterns of `email` rules. Their target is an address in lower case.
+
+use leastwise_shell::Breadth;
+use wildmatch::WildMatch;
+
+use super::segments::is_literal;
+use super::{Pattern, Scene};
+use crate::email;
+
+#[derive(Clone)]
+pub(crate) struct AddressPattern {
+    user: WildMatch,
+    domain: WildMatch,
+}
+
+impl AddressPattern {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let (user, domain) = match text.split_once('@') {
+            Some(("", domain)) => return Err(format!("write `*@{domain}` for everyone there")),
+            Some(parts) => parts,
+            None if text == "*" => (text, text),
+            None => return Err(format!("write `*@{text}` for everyone there")),
+        };
+        let sample = format!("{user}@{domain}").replace(['*', '?'], "a");
+        let is_bare = !sample.contains(['<', '{', '}']) && email::mailbox(&sample).is_ok();
+        let domain = email::ascii_domain(domain).filter(|_| is_bare);
+        let domain = domain.ok_or("write one bare address, such as `ana@corp.example`")?;
+        Ok(Self {
+            user: WildMatch::new(&user.to_ascii_lowercase()),
+            domain: WildMatch::new(&domain),
+        })
+    }
+}
+
+fn untagged(user: &str) -> &str {
+    user.split_once('+').map_or(user, |(user, _)| user)
+}
+
+impl Pattern for AddressPattern {
+    type Target = str;
+
+    fn key(&self) -> Option<String> {
+        let (user, domain) = (self.user.pattern(), self.domain.pattern());
+        let user = if is_literal(&user) { untagged(&user) } else { "" };
+        is_literal(&domain).then(|| format!("{user}@{domain}"))
+    }
+
+    fn keys(address: &str, each: &mut dyn FnMut(&str)) {
+        let (user, domain) = address.rsplit_once('@').unwrap_or_default();
+        each(&format!("{}@{domain}", untagged(user)));
+        each(&format!("@{domain}"));
+    }
+
+    fn matches(&self, address: &str, breadth: Breadth, _: Scene) -> bool {
+        let (user, domain) = address.rsplit_once('@').unwrap_or_default();
+        self.domain.matches(domain)
+            && (self.user.matches(user)
+                || (breadth == Breadth::Broad && self.user.matches(untagged(user))))
+    }
+}

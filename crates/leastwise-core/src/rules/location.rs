@@ -1,0 +1,171 @@
+//! The patterns of `fetch` rules.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use leastwise_shell::Breadth;
+
+use super::segments::{Comparison, Segments};
+use super::{Pattern, Scene, Spelling};
+use crate::web::{self, Host, Location};
+
+const EXAMPLES: &str =
+    "write `docs.example`, `*.example.org`, `localhost:3000` or `https://api.example/v1`";
+
+#[derive(Clone)]
+pub(crate) struct LocationPattern {
+    scheme: Option<String>,
+    hosts: Hosts,
+    port: Port,
+    path: Segments,
+}
+
+#[derive(Clone)]
+enum Hosts {
+    Any,
+    One(Host),
+    /// The names that end in this, which starts with a dot.
+    Beneath(String),
+    Network(IpNet),
+}
+
+#[derive(Clone, Copy)]
+enum Port {
+    Default,
+    Any,
+    One(u16),
+}
+
+impl LocationPattern {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        if text.contains(['?', '#', '\\', ' ']) {
+            return Err("a rule names a host and a path, with no query, fragment or space".into());
+        }
+        if let Some(network) = Self::network(text) {
+            return Ok(network);
+        }
+        let (scheme, rest) = match text.split_once("://") {
+            Some((scheme, rest)) => (Some(scheme.to_ascii_lowercase()), rest),
+            None => (None, text),
+        };
+        if scheme.as_deref().is_some_and(|s| !matches!(s, "http" | "https" | "ssh" | "git")) {
+            return Err("the schemes are `https`, `http`, `ssh` and `git`".into());
+        }
+        let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let (host, port) = split_port(authority).ok_or(EXAMPLES)?;
+        let hosts = match (host, host.strip_prefix("*.").map(Host::parse)) {
+            ("*", _) => Hosts::Any,
+            (_, Some(Some(Host::Name(name)))) if is_name(&name) => {
+                Hosts::Beneath(format!(".{name}"))
+            }
+            _ => match Host::parse(host).ok_or(EXAMPLES)? {
+                Host::Name(name) if !is_name(&name) => return Err(EXAMPLES.into()),
+                host => Hosts::One(host),
+            },
+        };
+        Ok(Self { scheme, hosts, port, path: Segments::default().then(&web::decode(path))? })
+    }
+
+    /// `10.0.0.0/8`, with or without a port.
+    fn network(text: &str) -> Option<Self> {
+        let (address, rest) = text.split_once('/')?;
+        let (bits, port) = split_port(rest)?;
+        let network = IpNet::new(address.parse().ok()?, bits.parse().ok()?).ok()?;
+        Some(Self { scheme: None, hosts: Hosts::Network(network), port, path: Segments::default() })
+    }
+
+    pub fn names_addresses(&self) -> bool {
+        match &self.hosts {
+            Hosts::One(host) => matches!(host, Host::Address(_)) || host.is_loopback(),
+            hosts => matches!(hosts, Hosts::Network(_)),
+        }
+    }
+
+    fn fits_scheme(&self, scheme: &str, breadth: Breadth) -> bool {
+        match (self.scheme.as_deref(), breadth) {
+            (None, Breadth::Narrow) => matches!(scheme, "http" | "https"),
+            // Restricting `http://host` as a whole is how one insists on TLS.
+            (Some("http"), Breadth::Broad) if self.path.is_empty() => scheme == "http",
+            (Some(own), Breadth::Narrow) => own == scheme,
+            (_, Breadth::Broad) => true,
+        }
+    }
+
+    fn fits_port(&self, location: &Location, breadth: Breadth) -> bool {
+        let default = match location.scheme.as_str() {
+            "http" => 80,
+            "ssh" => 22,
+            "git" => 9418,
+            _ => 443,
+        };
+        let port = location.port.unwrap_or(default);
+        match self.port {
+            Port::Default => port == default || breadth == Breadth::Broad,
+            Port::Any => true,
+            Port::One(own) => own == port,
+        }
+    }
+}
+
+impl Hosts {
+    fn include(&self, host: &Host, breadth: Breadth) -> bool {
+        let broad = breadth == Breadth::Broad;
+        let is = |address: &IpAddr, test: &dyn Fn(IpAddr) -> bool| {
+            test(*address) || (broad && test(web::carried(*address)))
+        };
+        match (self, host) {
+            // A private host is granted only by a rule that names it.
+            (Self::Any, host) => broad || !host.is_private(),
+            (Self::One(own), host) if broad && own.is_loopback() && host.is_loopback() => true,
+            (Self::One(Host::Address(own)), Host::Address(address)) => is(address, &|a| a == *own),
+            (Self::One(own), host) => own == host,
+            (Self::Beneath(suffix), Host::Name(name)) => name.ends_with(suffix),
+            (Self::Network(net), Host::Address(address)) => is(address, &|a| net.contains(&a)),
+            (Self::Network(net), host) => broad && net.addr().is_loopback() && host.is_loopback(),
+            (Self::Beneath(_), Host::Address(_)) => false,
+        }
+    }
+}
+
+fn is_name(name: &str) -> bool {
+    let is_label = |label: &str| {
+        !label.is_empty() && label.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
+    };
+    name.split('.').all(is_label)
+}
+
+fn split_port(authority: &str) -> Option<(&str, Port)> {
+    match authority.rsplit_once(':').filter(|_| !authority.ends_with(']')) {
+        Some((host, "*")) => Some((host, Port::Any)),
+        Some((host, port)) => Some((host, Port::One(port.parse().ok()?))),
+        None => Some((authority, Port::Default)),
+    }
+}
+
+impl Pattern for LocationPattern {
+    type Target = Location;
+
+    fn key(&self) -> Option<String> {
+        match &self.hosts {
+            Hosts::One(host) if host.is_loopback() => None,
+            Hosts::One(Host::Name(name)) | Hosts::Beneath(name) => Some(name.clone()),
+            _ => None,
+        }
+    }
+
+    fn keys(location: &Location, each: &mut dyn FnMut(&str)) {
+        if let Host::Name(name) = &location.host {
+            each(name);
+            name.match_indices('.').for_each(|(dot, _)| each(name.split_at(dot).1));
+        }
+    }
+
+    fn matches(&self, location: &Location, breadth: Breadth, scene: Scene) -> bool {
+        let how = Comparison::cautious(breadth, scene.principal);
+        self.hosts.include(&location.host, breadth)
+            && self.fits_scheme(&location.scheme, breadth)
+            && self.fits_port(location, breadth)
+            && (self.path.is_empty()
+                || self.path.matches(&Spelling::new(&location.path), true, how))
+    }
+}

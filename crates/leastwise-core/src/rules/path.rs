@@ -1,0 +1,122 @@
+//! The patterns of `read` and `write` rules.
+
+use std::path::{Path, PathBuf};
+
+use leastwise_shell::{Breadth, Disk, collapse, resolve};
+
+use super::segments::{Comparison, Form, Segments, is_literal};
+use super::{Pattern, Scene, Spelling};
+use crate::Principal;
+
+/// What relative patterns start from.
+#[derive(Clone, Copy)]
+pub(crate) struct Anchors<'a> {
+    pub root: &'a Path,
+    pub home: Option<&'a Path>,
+    pub disk: &'a dyn Disk,
+}
+
+/// A path, and all beneath it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct PathPattern {
+    /// The literal folders that it starts with; `/` for one that matches anywhere.
+    base: PathBuf,
+    /// What follows the base, as written; empty for a plain path.
+    rest: String,
+    segments: Segments,
+}
+
+impl PathPattern {
+    /// The pattern as written and, if its literal part goes through a link, where that leads.
+    pub fn parse(text: &str, anchors: Anchors) -> Result<Vec<Self>, String> {
+        Self::parse_following(text, anchors, true)
+    }
+
+    /// A link that is excepted must not carry the exception over to its target.
+    pub fn parse_exception(text: &str, anchors: Anchors) -> Result<Vec<Self>, String> {
+        Self::parse_following(text.strip_suffix('/').unwrap_or(text), anchors, false)
+    }
+
+    fn parse_following(text: &str, anchors: Anchors, follow: bool) -> Result<Vec<Self>, String> {
+        if text.starts_with('$') || text.contains("${") {
+            return Err("variables are not expanded; write `~` for the home folder".into());
+        }
+        if text.contains('\\') {
+            return Err("separate folders with `/`".into());
+        }
+        if text.starts_with('!') {
+            return Err("to leave something out, write `{ pattern = ..., except = [...] }`".into());
+        }
+        let (start, text) = match text.strip_prefix('~') {
+            Some(rest) if rest.is_empty() || rest.starts_with('/') => {
+                (anchors.home.ok_or("`~` needs HOME to be set")?, rest)
+            }
+            Some(_) => return Err("`~name` is not expanded; write the full path".into()),
+            None if text.starts_with('/') || text.starts_with("**/") => (Path::new("/"), text),
+            None => (anchors.root, text),
+        };
+        let names: Vec<&str> = text.split('/').filter(|name| !name.is_empty()).collect();
+        let (literal, rest) = names.split_at(names.iter().take_while(|n| is_literal(n)).count());
+        let base = literal.iter().fold(start.to_owned(), |path, name| path.join(name));
+        Self::beneath(&base, &rest.join("/"), anchors.disk, follow || !rest.is_empty())
+    }
+
+    /// A path whose characters are no wildcards.
+    pub fn literal(path: &Path, disk: &dyn Disk) -> Vec<Self> {
+        Self::beneath(path, "", disk, true).unwrap_or_default()
+    }
+
+    fn beneath(
+        base: &Path,
+        rest: &str,
+        disk: &dyn Disk,
+        follow: bool,
+    ) -> Result<Vec<Self>, String> {
+        let mut bases = vec![collapse(base)];
+        if let Ok(resolved) = resolve(disk, base, follow) {
+            bases.extend(resolved.aliases);
+            bases.push(resolved.real);
+        }
+        bases.dedup();
+        let pattern = |base: PathBuf| {
+            let segments = Segments::literal(&base.to_string_lossy()).then(rest)?;
+            Ok(Self { base, rest: rest.into(), segments })
+        };
+        bases.into_iter().map(pattern).collect()
+    }
+
+    pub fn base(&self) -> &Path {
+        &self.base
+    }
+
+    pub fn reaches_beneath(&self, folder: &Spelling, principal: &Principal) -> bool {
+        self.segments.reaches_beneath(folder, principal)
+    }
+}
+
+impl Pattern for PathPattern {
+    type Target = Spelling;
+
+    fn key(&self) -> Option<String> {
+        self.segments.key()
+    }
+
+    fn keys(path: &Spelling, each: &mut dyn FnMut(&str)) {
+        path.keys(each);
+    }
+
+    fn matches(&self, path: &Spelling, breadth: Breadth, scene: Scene) -> bool {
+        let as_form = |form| {
+            self.segments.matches(
+                path,
+                true,
+                Comparison { form, breadth, principal: scene.principal },
+            )
+        };
+        // Some tools and disks take both encodings of an accent for one name.
+        let accented = || breadth == Breadth::Broad && !path.exact().is_ascii();
+        as_form(Form::Exact)
+            || (as_form(Form::Folded)
+                && (accented() || scene.disk.ignores_case(Path::new(path.exact()))))
+    }
+}
