@@ -1,4 +1,23 @@
 //! The least-privilege gate between an AI agent and its tools.
+//!
+//! Hand each [`Call`] to a [`Gate`]. It is judged against the policy and recorded, and only then
+//! is there a [`Permit`] to run it with.
 
 #[doc(hidden)]
 pub mod audit;
+mod events;
+mod gate;
+mod mask;
+mod owners;
+mod permit;
+#[doc(hidden)]
+pub mod places;
+mod source;
+
+pub use gate::{Found, Gate, Options, Outcome, Paused, Step};
+pub use leastwise_core::json::{Json, Object};
+#[doc(hidden)]
+pub use leastwise_core::{Builtin, Policy, Runner};
+pub use leastwise_core::{Call, Caller, Code, Decision, Effect, Principal, Verb, Verdict};
+pub use permit::Permit;
+pub use source::OpenError;

@@ -1,0 +1,156 @@
+//! The lines that the gate writes to the log. `docs/audit.md` describes their fields.
+
+use std::borrow::Cow;
+use std::net::IpAddr;
+
+use leastwise_core::json::Object;
+use leastwise_core::{Call, Decision, Ownership, Policy, Principal, RecordRef};
+use serde::Serialize;
+
+use crate::mask::Mask;
+
+#[derive(Serialize)]
+pub(crate) struct DecisionEvent<'a> {
+    id: &'a str,
+    tool: Cow<'a, str>,
+    args: Object,
+    #[serde(flatten)]
+    answer: Answer,
+    principal: &'a Principal,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    profile: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    server: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cwd: Option<Cow<'a, str>>,
+    /// The arguments that the gate added or rewrote, as they were sent.
+    #[serde(skip_serializing_if = "Object::is_empty")]
+    sent: Object,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    facts: Vec<Fact<'a>>,
+    policy: &'a str,
+    /// The call that a lookup serves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parent: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct HopEvent<'a> {
+    id: &'a str,
+    tool: &'a str,
+    principal: &'a Principal,
+    url: Cow<'a, str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    address: Option<IpAddr>,
+    #[serde(flatten)]
+    answer: Answer,
+}
+
+#[derive(Serialize)]
+pub(crate) struct OutcomeEvent<'a> {
+    pub id: &'a str,
+    pub tool: &'a str,
+    pub outcome: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dropped: Option<usize>,
+    pub ms: u128,
+}
+
+#[derive(Serialize)]
+pub(crate) struct PolicyEvent<'a> {
+    pub status: &'a str,
+    pub file: Cow<'a, str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Cow<'a, str>>,
+}
+
+#[derive(Serialize)]
+struct Answer {
+    #[serde(flatten)]
+    decision: Decision,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    detail: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Fact<'a> {
+    #[serde(flatten)]
+    record: &'a RecordRef,
+    found: &'a Ownership,
+}
+
+impl<'a> DecisionEvent<'a> {
+    pub fn new(id: &'a str, call: &'a Call, decision: &Decision, policy: &'a Policy) -> Self {
+        let mut args = call.args.clone();
+        Mask(policy).object(&mut args);
+        Self {
+            id,
+            tool: Mask(policy).text(&call.tool),
+            args,
+            answer: Answer::new(decision, policy),
+            principal: &call.caller.principal,
+            profile: call.caller.profile.as_deref(),
+            server: call.server.as_deref(),
+            cwd: call.cwd.as_ref().map(|cwd| cwd.to_string_lossy()),
+            sent: Object::default(),
+            facts: Vec::new(),
+            policy: policy.hash(),
+            parent: None,
+        }
+    }
+
+    pub fn sending(mut self, supplied: &Object, judged: &Object, policy: &Policy) -> Self {
+        let before: std::collections::HashMap<_, _> = supplied.iter().collect();
+        for (key, value) in judged.iter().filter(|(key, value)| before.get(key) != Some(value)) {
+            self.sent.insert(key, value.clone());
+        }
+        Mask(policy).object(&mut self.sent);
+        self
+    }
+
+    pub fn knowing(self, owners: &'a [(RecordRef, Ownership)]) -> Self {
+        Self {
+            facts: owners.iter().map(|(record, found)| Fact { record, found }).collect(),
+            ..self
+        }
+    }
+
+    pub fn serving(self, parent: Option<&'a str>) -> Self {
+        Self { parent, ..self }
+    }
+}
+
+impl<'a> HopEvent<'a> {
+    pub fn new(
+        permit: &'a crate::Permit,
+        url: &'a str,
+        address: Option<IpAddr>,
+        decision: &Decision,
+    ) -> Self {
+        Self {
+            id: permit.id(),
+            tool: permit.tool(),
+            principal: &permit.call.caller.principal,
+            url: Mask(permit.policy()).text(url),
+            address,
+            answer: Answer::new(decision, permit.policy()),
+        }
+    }
+}
+
+impl Answer {
+    fn new(decision: &Decision, policy: &Policy) -> Self {
+        let mut decision = decision.clone();
+        let mut detail = decision.detail.take();
+        let targets = decision.effects.iter_mut().map(|effect| &mut effect.target);
+        targets
+            .chain([&mut decision.reason])
+            .chain(&mut detail)
+            .for_each(|text| Mask(policy).string(text));
+        Self { decision, detail }
+    }
+}

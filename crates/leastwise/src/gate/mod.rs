@@ -1,0 +1,263 @@
+//! The one path from a call to a permit.
+
+mod outcome;
+mod reload;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use jiff::Timestamp;
+use leastwise_core::json::Json;
+use leastwise_core::policy::Places;
+use leastwise_core::{
+    Call, Caller, Code, Decision, Facts, Ownership, Plan, Policy, Progress, RealDisk, RecordRef,
+    Verdict, analyse, decide, plan_lookup,
+};
+use serde::Serialize;
+
+pub use outcome::Outcome;
+
+use crate::Permit;
+use crate::audit::{Log, Settings};
+use crate::events::DecisionEvent;
+use crate::owners::RecordFiles;
+use crate::source::{self, OpenError, Stamp};
+use reload::Current;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub policy: PathBuf,
+    /// The folder for the audit log. It is made on first use.
+    pub state: PathBuf,
+    /// What relative patterns start from; the policy's folder by default.
+    pub root: Option<PathBuf>,
+}
+
+/// Judges and records calls. It is synchronous, and can be shared between threads.
+pub struct Gate {
+    places: Places,
+    current: Mutex<Current>,
+    log: Log,
+    records: RecordFiles,
+    report: Box<dyn Fn(&str) + Send + Sync>,
+}
+
+#[must_use]
+#[expect(clippy::large_enum_variant, reason = "matched at once, never stored")]
+pub enum Step {
+    Run(Permit),
+    /// A `deny` or an `ask`.
+    Stop(Decision),
+    /// Run and finish this lookup, show its result to nobody, and call [`Gate::resume`].
+    Lookup(Permit, Paused),
+}
+
+/// A call that waits to learn who owns a record.
+pub struct Paused {
+    case: Case,
+    record: RecordRef,
+}
+
+/// What a lookup tool answered.
+pub enum Found {
+    Record(Json),
+    /// It answered with an error, as it does for a record that is not there.
+    Missing,
+    /// It gave no answer, for this reason.
+    Failed(String),
+}
+
+/// One call on its way to a decision.
+struct Case {
+    id: String,
+    call: Call,
+    plan: Plan,
+    policy: Arc<Policy>,
+    facts: Facts,
+    /// Why a fact is unknown, for the log.
+    trouble: Option<String>,
+    parent: Option<String>,
+}
+
+impl Gate {
+    pub fn open(options: Options) -> Result<Self, OpenError> {
+        let places = source::locate(&options)?;
+        let stamp = Stamp::of(&places.policy);
+        let current = Current::new(source::load(&places)?, stamp);
+        Ok(Self {
+            log: Log::new(&places.state),
+            current: Mutex::new(current),
+            places,
+            records: RecordFiles::default(),
+            report: Box::new(|_| {}),
+        })
+    }
+
+    /// Sets who hears of trouble that the agent is not told in full, such as a broken edit of
+    /// the policy or an unwritable log.
+    pub fn on_problem(&mut self, report: impl Fn(&str) + Send + Sync + 'static) {
+        self.report = Box::new(report);
+    }
+
+    pub fn state_dir(&self) -> &Path {
+        &self.places.state
+    }
+
+    /// The decision that the call would get. Runs and records nothing.
+    pub fn check(&self, call: &Call) -> Decision {
+        let policy = self.policy_unrecorded();
+        let mut case = Case::new(String::new(), call.clone(), policy);
+        loop {
+            match self.gather(&mut case) {
+                Ok(decision) => return decision,
+                Err(record) => {
+                    let cause = "that takes a call of the lookup tool, and a check runs nothing";
+                    case.facts.owners.push((record, Ownership::Unknown(cause.into())));
+                }
+            }
+        }
+    }
+
+    /// Decides and records. It may walk a large folder, so keep it off an async thread.
+    pub fn decide(&self, call: Call) -> Step {
+        self.advance(Case::new(new_id(), call, self.policy()))
+    }
+
+    pub fn resume(&self, paused: Paused, found: Found) -> Step {
+        let Paused { mut case, record } = paused;
+        let ownership = match (found, case.policy.record(&record.kind)) {
+            (Found::Record(fields), Some(kind)) => Ownership::Owner(kind.owner(&fields)),
+            (Found::Failed(cause), _) => {
+                case.trouble = Some(cause);
+                Ownership::Unknown("the lookup failed; try again later".into())
+            }
+            _ => Ownership::Missing,
+        };
+        case.facts.owners.push((record, ownership));
+        case.facts.now = Timestamp::now();
+        self.advance(case)
+    }
+
+    /// Records a deny for a call that could not be read.
+    pub fn refuse(&self, caller: &Caller, tool: Option<&str>, cause: &str) -> Decision {
+        let policy = self.policy();
+        let call = Call {
+            tool: tool.unwrap_or_default().into(),
+            caller: caller.clone(),
+            ..Call::default()
+        };
+        let decision = Decision::deny(Code::Malformed, cause);
+        let recorded = self.record(
+            "decision",
+            &DecisionEvent::new(&new_id(), &call, &decision, &policy),
+            &policy,
+        );
+        recorded.err().unwrap_or(decision)
+    }
+
+    fn advance(&self, mut case: Case) -> Step {
+        let record = match self.gather(&mut case) {
+            Ok(decision) => return self.conclude(case, decision),
+            Err(record) => record,
+        };
+        let Some((call, plan)) = plan_lookup(&case.policy, &case.call.caller, &record) else {
+            return self.resume(Paused { case, record }, Found::Missing);
+        };
+        let lookup = Case {
+            id: new_id(),
+            call,
+            plan,
+            policy: case.policy.clone(),
+            facts: Facts { now: case.facts.now, owners: Vec::new() },
+            trouble: None,
+            parent: Some(case.id.clone()),
+        };
+        match self.advance(lookup) {
+            Step::Run(permit) => Step::Lookup(permit, Paused { case, record }),
+            stopped => stopped,
+        }
+    }
+
+    /// Decides with what the record files say. The error is a record that needs its lookup tool.
+    fn gather(&self, case: &mut Case) -> Result<Decision, RecordRef> {
+        loop {
+            let record = match decide(&case.plan, &case.facts) {
+                Progress::Needs(record) => record.clone(),
+                Progress::Decided(mut decision) => {
+                    decision.detail = case.trouble.take().or(decision.detail);
+                    return Ok(decision);
+                }
+            };
+            let Some(found) = self.records.owner(&case.policy, &record) else { return Err(record) };
+            let found = found.unwrap_or_else(|cause| {
+                (self.report)(&format!("cannot read the record file {cause}"));
+                case.trouble = Some(cause);
+                Ownership::Unknown("its record file cannot be read".into())
+            });
+            case.facts.owners.push((record, found));
+        }
+    }
+
+    /// The record is written before the permit exists.
+    fn conclude(&self, case: Case, decision: Decision) -> Step {
+        let Case { id, call, plan, policy, facts, parent, .. } = case;
+        let mut event = DecisionEvent::new(&id, &call, &decision, &policy).knowing(&facts.owners);
+        if decision.verdict != Verdict::Deny {
+            event = event.sending(&call.args, &plan.args, &policy);
+        }
+        if let Err(refusal) = self.record("decision", &event.serving(parent.as_deref()), &policy) {
+            return Step::Stop(refusal);
+        }
+        if decision.verdict != Verdict::Allow {
+            return Step::Stop(decision);
+        }
+        Step::Run(Permit {
+            id,
+            call,
+            plan,
+            effects: decision.effects,
+            policy,
+            issued: Instant::now(),
+        })
+    }
+
+    /// The error is the deny that an unwritable log causes.
+    fn record(
+        &self,
+        event: &str,
+        fields: &impl Serialize,
+        policy: &Policy,
+    ) -> Result<(), Decision> {
+        self.announce().and_then(|()| self.append(event, fields, policy)).map_err(|error| {
+            (self.report)(&format!("cannot write the audit log: {error}"));
+            let reason = format!(
+                "the audit log cannot be written ({}), so nothing runs; tell the user",
+                error.kind()
+            );
+            Decision::deny(Code::Unavailable, reason).with_detail(error.to_string())
+        })
+    }
+
+    fn append(&self, event: &str, fields: &impl Serialize, policy: &Policy) -> io::Result<()> {
+        let audit = policy.audit();
+        self.log.append(
+            event,
+            fields,
+            Settings { sync: audit.sync, rotate_bytes: audit.rotate_bytes },
+        )
+    }
+}
+
+impl Case {
+    fn new(id: String, call: Call, policy: Arc<Policy>) -> Self {
+        let plan = analyse(&policy, &call, &RealDisk);
+        let facts = Facts { now: Timestamp::now(), owners: Vec::new() };
+        Self { id, call, plan, policy, facts, trouble: None, parent: None }
+    }
+}
+
+fn new_id() -> String {
+    uuid::Uuid::now_v7().to_string()
+}

@@ -1,0 +1,109 @@
+//! Following edits of the policy.
+
+use std::io;
+use std::sync::{Arc, MutexGuard, PoisonError};
+
+use leastwise_core::Policy;
+
+use super::Gate;
+use crate::events::PolicyEvent;
+use crate::mask::Mask;
+use crate::source::{self, Loaded, OpenError, Stamp};
+
+pub(super) struct Current {
+    policy: Arc<Policy>,
+    /// Of the file when it was last read, whether or not that went well.
+    stamp: Option<Stamp>,
+    /// The policy's text, until it has been kept in the state folder.
+    unkept: Option<String>,
+}
+
+/// What came of reading an edited file.
+enum Reload {
+    Loaded,
+    Rejected(OpenError),
+}
+
+impl Current {
+    pub fn new(loaded: Loaded, stamp: Option<Stamp>) -> Self {
+        Self { policy: Arc::new(loaded.policy), stamp, unkept: Some(loaded.text) }
+    }
+}
+
+impl Gate {
+    /// The policy in force. An edit of the file is loaded first; a broken one is logged,
+    /// reported and ignored.
+    #[doc(hidden)]
+    pub fn policy(&self) -> Arc<Policy> {
+        let (policy, reload) = self.refresh();
+        if let Some(reload) = reload {
+            let (status, hash, error) = match reload {
+                Reload::Loaded => ("loaded", Some(policy.hash()), None),
+                Reload::Rejected(error) => ("rejected", None, Some(summary(&error))),
+            };
+            let (file, error) = (
+                self.places.policy.to_string_lossy(),
+                error.as_ref().map(|e| Mask(&policy).text(e)),
+            );
+            // If the log is unwritable, that has been reported, and the next call is denied for it.
+            let _ =
+                self.record("policy", &PolicyEvent { status, file, policy: hash, error }, &policy);
+        }
+        policy
+    }
+
+    pub(super) fn policy_unrecorded(&self) -> Arc<Policy> {
+        self.refresh().0
+    }
+
+    /// Keeps the policy's text before the first line that names its hash.
+    pub(super) fn announce(&self) -> io::Result<()> {
+        let mut current = self.current();
+        if let Some(text) = &current.unkept {
+            self.log.keep_policy(current.policy.hash(), text)?;
+            current.unkept = None;
+        }
+        Ok(())
+    }
+
+    fn refresh(&self) -> (Arc<Policy>, Option<Reload>) {
+        let path = &self.places.policy;
+        let stamp = Stamp::of(path);
+        // Held while loading, so that no call slips through under rules that were just tightened.
+        let mut current = self.current();
+        if stamp == current.stamp {
+            return (current.policy.clone(), None);
+        }
+        let stamp = Stamp::settled(path);
+        if std::mem::replace(&mut current.stamp, stamp) == stamp {
+            return (current.policy.clone(), None);
+        }
+        let reload = match source::load(&self.places) {
+            Ok(loaded) if loaded.policy.hash() == current.policy.hash() => None,
+            Ok(loaded) => {
+                *current = Current::new(loaded, stamp);
+                Some(Reload::Loaded)
+            }
+            Err(error) => Some(Reload::Rejected(error)),
+        };
+        let policy = current.policy.clone();
+        drop(current);
+        if let Some(Reload::Rejected(error)) = &reload {
+            (self.report)(&format!(
+                "the edited policy is broken, so the previous one stays in force\n{error}"
+            ));
+        }
+        (policy, reload)
+    }
+
+    fn current(&self) -> MutexGuard<'_, Current> {
+        self.current.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Without the policy's own lines, which may hold a credential.
+fn summary(error: &OpenError) -> String {
+    let OpenError::Invalid(faults) = error else { return error.to_string() };
+    let lines = faults.0.iter().map(|fault| format!("line {}: {}", fault.line, fault.message));
+    lines.collect::<Vec<_>>().join("; ")
+}

@@ -1,0 +1,128 @@
+//! Keeps credentials, and sheer bulk, out of the log.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use leastwise_core::Policy;
+use leastwise_core::json::{Json, Object};
+use leastwise_core::text::names_secret;
+use regex::{Captures, Regex};
+use sha2::{Digest, Sha256};
+
+const MASK: &str = "[masked]";
+const MAX_STRING_BYTES: usize = 64 << 10;
+/// A shorter value would mask ordinary words.
+const MIN_CREDENTIAL_BYTES: usize = 6;
+
+/// Each value is a run of plain characters, so a mask can never hide shell syntax.
+const SHAPES: &str = r#"(?x-u)
+      (?<name>[A-Za-z_-][A-Za-z0-9_-]*) = ["']? (?<value>[A-Za-z0-9_.~+/@%:!=^,-]+)
+    | (?:Bearer|Basic)[\ ] (?<scheme>[A-Za-z0-9_.~+/=-]{16,})
+    | ://[A-Za-z0-9_.%+-]*: (?<password>[A-Za-z0-9_.~%+!=,-]+) @
+    | \b(?<key>
+          (?:AKIA|ASIA)[0-9A-Z]{16} | (?:gh[pousr]|github_pat|npm|[sr]k_live)_[A-Za-z0-9_]{20,}
+        | (?:sk|glpat|xox[abeprs])-[A-Za-z0-9_-]{20,} | AIza[A-Za-z0-9_-]{35}
+        | eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]+ )
+    | PRIVATE[\ ]KEY-----\s* (?<pem>(?:[A-Za-z0-9+/=]{4,}\r?\n)+)"#;
+
+static SHAPE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(SHAPES).ok());
+
+pub(crate) struct Mask<'a>(pub &'a Policy);
+
+impl Mask<'_> {
+    pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        let mut masked = shapes(text, true);
+        let credentials = self.0.servers().iter().flat_map(|server| server.credentials());
+        for credential in credentials.filter(|value| value.len() >= MIN_CREDENTIAL_BYTES) {
+            if masked.contains(credential) {
+                masked = masked.replace(credential, MASK).into();
+            }
+        }
+        if masked.len() <= MAX_STRING_BYTES {
+            return masked;
+        }
+        let (kept, _) = masked.split_at(masked.floor_char_boundary(MAX_STRING_BYTES));
+        let digest = hex::encode(Sha256::digest(text));
+        format!("{kept}[cut: {} bytes in all, sha256 {digest}]", text.len()).into()
+    }
+
+    pub fn object(&self, object: &mut Object) {
+        for (key, value) in object.iter_mut() {
+            match value {
+                Json::String(text) if names_secret(key) && !text.is_empty() => *text = MASK.into(),
+                _ => self.json(value),
+            }
+        }
+    }
+
+    pub fn string(&self, text: &mut String) {
+        if let Cow::Owned(masked) = self.text(text) {
+            *text = masked;
+        }
+    }
+
+    fn json(&self, value: &mut Json) {
+        match value {
+            Json::String(text) => self.string(text),
+            Json::Array(items) => items.iter_mut().for_each(|item| self.json(item)),
+            Json::Object(object) => self.object(object),
+            _ => {}
+        }
+    }
+}
+
+/// `look_inside` also searches the values of harmless names, as in `DB=postgres://a:pw@host`.
+fn shapes(text: &str, look_inside: bool) -> Cow<'_, str> {
+    // Most strings hold none of these, and so never pay for compiling the expression.
+    let hints = ["=", "Bearer ", "Basic ", "://", "KIA", "SIA", "_", "-", "AIza", "eyJ"];
+    if text.len() < 8 || !hints.iter().any(|hint| text.contains(hint)) {
+        return text.into();
+    }
+    let Some(shape) = &*SHAPE else { return MASK.into() };
+    shape.replace_all(text, |found: &Captures| {
+        let whole = found.get_match();
+        let secret = ["value", "scheme", "password", "key", "pem"]
+            .iter()
+            .find_map(|group| found.name(group));
+        let Some(secret) = secret else { return whole.as_str().to_owned() };
+        let shown = match found.name("name") {
+            Some(name) if !names_secret(name.as_str()) && look_inside => {
+                shapes(secret.as_str(), false)
+            }
+            Some(name) if !names_secret(name.as_str()) => secret.as_str().into(),
+            _ => MASK.into(),
+        };
+        let part = |range| text.get(range).unwrap_or_default();
+        [part(whole.start()..secret.start()), &shown, part(secret.end()..whole.end())].concat()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn masks_credentials_and_nothing_else() {
+        let cases = [
+            ("API_TOKEN=dummy pytest -k a=b", "API_TOKEN=[masked] pytest -k a=b"),
+            ("tool --password='hunter2' x", "tool --password='[masked]' x"),
+            ("TOKEN=$(rm -r x)", "TOKEN=$(rm -r x)"),
+            ("TOKEN=a;rm -r x", "TOKEN=[masked];rm -r x"),
+            ("https://x.example/?a=1&api_key=abc", "https://x.example/?a=1&api_key=[masked]"),
+            ("DB=postgres://ana:pw@db/x", "DB=postgres://ana:[masked]@db/x"),
+            ("Authorization: Bearer 0123456789abcdef", "Authorization: Bearer [masked]"),
+            ("key AKIAAAAAAAAAAAAAAAAA.", "key [masked]."),
+            (
+                "-----BEGIN PRIVATE KEY-----\nAAAA\nBBBB\n-----END",
+                "-----BEGIN PRIVATE KEY-----\n[masked]-----END",
+            ),
+            (
+                "max_tokens=100 task-runner-for-long-running-jobs",
+                "max_tokens=100 task-runner-for-long-running-jobs",
+            ),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(shapes(text, true), expected);
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! The policy file, and noticing that a file has changed.
+
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use leastwise_core::policy::{Diagnostics, MAX_POLICY_BYTES, Places};
+use leastwise_core::{Disk, Policy, RealDisk};
+
+use crate::{Options, places};
+
+/// An editor may still be writing a file that changed this recently, and half a policy can be
+/// valid and lack its `[deny]`.
+const SETTLE: Duration = Duration::from_millis(100);
+const MAX_SETTLES: usize = 20;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum OpenError {
+    #[error("cannot read {}: {cause}", path.display())]
+    Unreadable { path: PathBuf, cause: io::Error },
+    #[error("{} is not UTF-8; save it again in that encoding", .0.display())]
+    Encoding(PathBuf),
+    #[error(transparent)]
+    Invalid(#[from] Diagnostics),
+}
+
+/// A policy with the text that it was loaded from.
+pub(crate) struct Loaded {
+    pub policy: Policy,
+    pub text: String,
+}
+
+/// Differs whenever a file has been edited or replaced.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(crate) struct Stamp {
+    identity: (u64, u64),
+    size: u64,
+    changed: (i64, i64),
+    modified: SystemTime,
+}
+
+impl Stamp {
+    pub fn of(path: &Path) -> Option<Self> {
+        let file = std::fs::metadata(path).ok()?;
+        Some(Self {
+            identity: (file.dev(), file.ino()),
+            size: file.size(),
+            changed: (file.ctime(), file.ctime_nsec()),
+            modified: file.modified().ok()?,
+        })
+    }
+
+    /// While it is fresh, a further edit may share its time, as file clocks are coarse.
+    pub fn is_fresh(self) -> bool {
+        self.modified.elapsed().is_ok_and(|age| age < SETTLE)
+    }
+
+    /// The stamp, once the file has stopped changing.
+    pub fn settled(path: &Path) -> Option<Self> {
+        let mut stamp = Self::of(path);
+        for _ in 0..MAX_SETTLES {
+            if stamp.is_some_and(|stamp| !stamp.is_fresh()) {
+                break;
+            }
+            std::thread::sleep(SETTLE);
+            if std::mem::replace(&mut stamp, Self::of(path)) == stamp {
+                break;
+            }
+        }
+        stamp
+    }
+}
+
+pub(crate) fn locate(options: &Options) -> Result<Places, OpenError> {
+    let absolute = |path: &Path| std::path::absolute(path).map_err(unreadable(path));
+    let policy = absolute(&options.policy)?;
+    let root = options.root.as_deref().or(policy.parent()).unwrap_or(Path::new("/"));
+    let blamed = options.root.as_ref().unwrap_or(&options.policy);
+    Ok(Places {
+        root: root.canonicalize().map_err(unreadable(blamed))?,
+        state: absolute(&options.state)?,
+        home: places::home(),
+        binary: std::env::current_exe().ok(),
+        policy,
+    })
+}
+
+pub(crate) fn load(places: &Places) -> Result<Loaded, OpenError> {
+    let bytes =
+        RealDisk.read(&places.policy, MAX_POLICY_BYTES).map_err(unreadable(&places.policy))?;
+    let text = String::from_utf8(bytes).map_err(|_| OpenError::Encoding(places.policy.clone()))?;
+    Ok(Loaded { policy: Policy::load(&text, places.clone(), &RealDisk)?, text })
+}
+
+fn unreadable(path: &Path) -> impl Fn(io::Error) -> OpenError {
+    move |cause| OpenError::Unreadable { path: path.to_owned(), cause }
+}
