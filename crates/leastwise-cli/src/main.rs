@@ -1,1 +1,61 @@
-fn main() {}
+//! The `leastwise` command.
+
+mod check;
+mod lint;
+mod options;
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use leastwise::OpenError;
+
+use options::Files;
+
+const BAD_USAGE: u8 = 2;
+
+/// The least-privilege gate between an AI agent and its tools.
+#[derive(Parser)]
+#[command(name = "leastwise", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    files: Files,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Explain the decision on a call, without running or recording it
+    Check(check::Args),
+    /// Find faults in the policy
+    Lint(lint::Args),
+}
+
+fn main() -> ExitCode {
+    let Cli { command, files } = Cli::parse();
+    let result = match command {
+        Command::Check(args) => check::run(args, &files),
+        Command::Lint(args) => lint::run(args, &files),
+    };
+    result.unwrap_or_else(|error| {
+        let message = match error.downcast_ref() {
+            Some(OpenError::Invalid(faults)) => faults.render(wants_colour(&io::stderr())),
+            _ => format!("error: {error:#}"),
+        };
+        // The reader has what it wanted, as with `| head`; the status still says so.
+        if error.downcast_ref::<io::Error>().is_none_or(|e| e.kind() != io::ErrorKind::BrokenPipe) {
+            warn(&message);
+        }
+        ExitCode::from(BAD_USAGE)
+    })
+}
+
+/// Unlike `eprintln!`, does not panic when nobody listens.
+fn warn(message: &str) {
+    let _ = writeln!(io::stderr(), "{message}");
+}
+
+fn wants_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}

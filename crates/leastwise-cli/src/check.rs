@@ -1,0 +1,94 @@
+//! `leastwise check`
+
+use std::io::{self, BufRead, Read, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use leastwise::{Call, Caller, Code, Decision, Gate, Json, Verdict};
+use leastwise_core::MAX_CALL_BYTES;
+use leastwise_core::text::visible;
+
+use crate::options::{Files, Identity};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exits 0 for allow, 1 for deny and 3 for ask. With no TOOL, reads one call \
+    in JSON from each line of input, answers each, and exits 0."
+)]
+pub struct Args {
+    /// The tool's name
+    tool: Option<String>,
+    /// Its arguments, as a JSON object
+    #[arg(value_name = "ARGS_JSON", default_value = "{}")]
+    args: String,
+    /// The base for relative paths [default: the root]
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
+    /// Print each decision as a line of JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    identity: Identity,
+}
+
+pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
+    let gate = files.open_gate()?;
+    let caller = args.identity.caller();
+    let cwd = args.cwd.as_deref().map(std::path::absolute).transpose()?;
+    let Some(tool) = args.tool else {
+        check_lines(&gate, &caller, cwd)?;
+        return Ok(ExitCode::SUCCESS);
+    };
+    let decision = match Json::parse(&args.args) {
+        Ok(Json::Object(args)) => gate.check(&Call { tool, args, caller, cwd, server: None }),
+        Ok(other) => malformed(&format!("the arguments must be an object, not {}", other.kind())),
+        Err(error) => malformed(&error.to_string()),
+    };
+    let text = if args.json { serde_json::to_string(&decision)? } else { explain(&decision) };
+    writeln!(io::stdout(), "{text}")?;
+    Ok(ExitCode::from(match decision.verdict {
+        Verdict::Allow => 0,
+        Verdict::Deny => 1,
+        Verdict::Ask => 3,
+    }))
+}
+
+/// Answers in JSON, since a program is reading.
+fn check_lines(gate: &Gate, caller: &Caller, cwd: Option<PathBuf>) -> anyhow::Result<()> {
+    let (mut input, mut out) = (io::stdin().lock(), io::stdout().lock());
+    let mut line = Vec::new();
+    while input.by_ref().take(MAX_CALL_BYTES as u64 + 1).read_until(b'\n', &mut line)? > 0 {
+        if line.len() > MAX_CALL_BYTES && !line.ends_with(b"\n") {
+            input.skip_until(b'\n')?;
+        }
+        let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
+        let decision = match Call::parse(text, caller) {
+            Ok(call) => gate.check(&Call { cwd: call.cwd.or_else(|| cwd.clone()), ..call }),
+            Err(cause) => malformed(&cause),
+        };
+        writeln!(out, "{}", serde_json::to_string(&decision)?)?;
+        line.clear();
+    }
+    Ok(())
+}
+
+fn malformed(cause: &str) -> Decision {
+    Decision::deny(Code::Malformed, format!("the call cannot be read: {cause}"))
+}
+
+/// The verdict and its reason, then a row for each effect.
+fn explain(decision: &Decision) -> String {
+    let mut text = format!("{}: {}", decision.verdict, visible(&decision.reason));
+    let has_row = decision.effects.iter().any(|effect| effect.rule == decision.rule);
+    if let Some(rule) = decision.rule.as_ref().filter(|_| !has_row) {
+        text += &format!(" ({})", visible(rule));
+    }
+    let targets: Vec<_> = decision.effects.iter().map(|effect| visible(&effect.target)).collect();
+    let width = targets.iter().map(|target| target.chars().count()).max().unwrap_or(0).min(60);
+    for (effect, target) in decision.effects.iter().zip(&targets) {
+        let rule = visible(effect.rule.as_deref().unwrap_or("no rule"));
+        text +=
+            &format!("\n  {:5}  {:6}  {target:width$}  {rule}", effect.verdict, effect.verb.name());
+    }
+    text
+}

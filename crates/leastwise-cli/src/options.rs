@@ -1,0 +1,72 @@
+//! Flags that several commands share.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use leastwise::{Caller, Gate, Options, Principal, places};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Files")]
+pub struct Files {
+    /// The policy [default: ./leastwise.toml, else ~/.config/leastwise/leastwise.toml]
+    #[arg(long, global = true, env = "LEASTWISE_POLICY", value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// The folder for the audit log [default: ~/.local/state/leastwise]
+    #[arg(long, global = true, env = "LEASTWISE_STATE", value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// What the policy's relative paths start from [default: the policy's folder]
+    #[arg(long, global = true, value_name = "DIR")]
+    root: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Whom the agent acts for")]
+pub struct Identity {
+    /// The user's name
+    #[arg(long)]
+    user: Option<String>,
+    /// The user's tenant
+    #[arg(long)]
+    tenant: Option<String>,
+    /// A scope that the user grants (repeatable)
+    #[arg(long = "scope", value_name = "SCOPE")]
+    scopes: Vec<String>,
+    /// When the delegation ends, such as 2030-01-01T00:00:00Z
+    #[arg(long, value_name = "TIME")]
+    valid_until: Option<jiff::Timestamp>,
+    /// The task profile
+    #[arg(long)]
+    profile: Option<String>,
+}
+
+impl Files {
+    pub fn state_dir(&self) -> anyhow::Result<PathBuf> {
+        let state = self.state.clone().or_else(places::default_state);
+        state.context("there is no home folder to keep the log in; pass --state DIR")
+    }
+
+    pub fn policy_file(&self) -> anyhow::Result<PathBuf> {
+        let policy = self.policy.clone().or_else(places::default_policy);
+        policy.context("there is no leastwise.toml here; write one, or pass --policy FILE")
+    }
+
+    pub fn open_gate(&self) -> anyhow::Result<Gate> {
+        let (policy, state) = (self.policy_file()?, self.state_dir()?);
+        let mut gate = Gate::open(Options { policy, state, root: self.root.clone() })?;
+        gate.on_problem(|problem| crate::warn(&format!("leastwise: {problem}")));
+        Ok(gate)
+    }
+}
+
+impl Identity {
+    pub fn caller(&self) -> Caller {
+        let principal = Principal {
+            user: self.user.clone(),
+            tenant: self.tenant.clone(),
+            agent: None,
+            scopes: self.scopes.clone(),
+            valid_until: self.valid_until,
+        };
+        Caller { principal, profile: self.profile.clone() }
+    }
+}
