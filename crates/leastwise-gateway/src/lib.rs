@@ -1,1 +1,3 @@
 //! The MCP relay and the built-in tools. Nothing here decides: it asks the gate.
+
+pub mod builtin;

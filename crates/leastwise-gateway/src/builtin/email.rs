@@ -1,0 +1,127 @@
+//! `send_email`: through the policy's relay, or else into the outbox.
+
+use std::collections::HashSet;
+use std::fs::DirBuilder;
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+use std::time::Duration;
+
+use leastwise::{Gate, Permit};
+use leastwise_core::email::mailboxes;
+use leastwise_core::policy::{Relay, Security};
+use leastwise_core::text::{quote, visible};
+use lettre::address::Envelope;
+use lettre::message::{Mailbox, Mailboxes, SinglePart, header};
+use lettre::transport::smtp::authentication::Credentials;
+use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
+
+use super::{Failure, blocking, optional_text};
+
+const MAX_RECIPIENTS: usize = 1000;
+/// For the whole conversation with the relay.
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+
+type Transport = AsyncSmtpTransport<Tokio1Executor>;
+
+pub async fn run(gate: &Gate, permit: &Permit) -> Result<String, Failure> {
+    let relay = permit.policy().smtp().relay.clone();
+    let message = compose(permit, relay.is_none())?;
+    let recipients: Vec<&str> = message.envelope().to().iter().map(AsRef::as_ref).collect();
+    let recipients = visible(&recipients.join(", ")).into_owned();
+    if let Some(relay) = relay {
+        send(relay, message).await?;
+        return Ok(format!("sent to {recipients}"));
+    }
+    let (outbox, name) = (gate.state_dir().join("outbox"), format!("{}.eml", permit.id()));
+    blocking(move || match save(&outbox, &name, &message) {
+        Ok(()) => Ok(format!(
+            "mail to {recipients} was saved as outbox/{name}; no relay is set up to deliver it"
+        )),
+        Err(error) => Err(format!("cannot save the mail in the outbox: {}", error.kind())),
+    })
+    .await
+}
+
+/// A file has no envelope, so there the `Bcc` header stays, as `sendmail -t` expects.
+fn compose(permit: &Permit, for_outbox: bool) -> Result<Message, Failure> {
+    let from = &permit.policy().smtp().from;
+    let from: Mailbox = from.parse().map_err(|error| format!("sender {}: {error}", quote(from)))?;
+    let [to, cc, bcc] = ["to", "cc", "bcc"].map(|field| {
+        let value = permit.args().get(field).filter(|value| !value.is_absent());
+        value.map_or(Ok(Vec::new()), mailboxes)
+    });
+    let (to, cc, bcc) = (to?, cc?, bcc?);
+    let mut builder = Message::builder()
+        .envelope(envelope(&from, to.iter().chain(&cc).chain(&bcc))?)
+        .message_id(Some(format!("<{}@{}>", permit.id(), from.email.domain())))
+        .from(from)
+        .subject(optional_text(permit, "subject")?.unwrap_or_default());
+    if !to.is_empty() {
+        builder = builder.header(header::To::from(Mailboxes::from(to)));
+    }
+    if !cc.is_empty() {
+        builder = builder.header(header::Cc::from(Mailboxes::from(cc)));
+    }
+    if !bcc.is_empty() && for_outbox {
+        builder = builder.header(header::Bcc::from(Mailboxes::from(bcc))).keep_bcc();
+    }
+    // Some relays take a dot between bare carriage returns for the end of the message, and what
+    // follows for commands that name new recipients.
+    let body = optional_text(permit, "body")?.unwrap_or_default();
+    let body = body.replace("\r\n", "\n").replace('\r', "\n");
+    Ok(builder.singlepart(SinglePart::plain(body)).map_err(|error| error.to_string())?)
+}
+
+fn envelope<'a>(
+    from: &Mailbox,
+    recipients: impl Iterator<Item = &'a Mailbox>,
+) -> Result<Envelope, String> {
+    let mut addresses: Vec<_> = recipients.map(|mailbox| mailbox.email.clone()).collect();
+    if addresses.len() > MAX_RECIPIENTS {
+        return Err(format!("a mail may have at most {MAX_RECIPIENTS} recipients"));
+    }
+    let mut seen = HashSet::new();
+    addresses.retain(|address| seen.insert(address.clone()));
+    Envelope::new(Some(from.email.clone()), addresses).map_err(|error| error.to_string())
+}
+
+async fn send(relay: Relay, message: Message) -> Result<(), Failure> {
+    // Setting up TLS reads the system's certificates from disk.
+    let transport = blocking(move || transport(&relay)).await?;
+    let cause = match tokio::time::timeout(TIME_LIMIT, transport.send(message)).await {
+        Ok(Ok(_)) => return Ok(()),
+        Ok(Err(error)) => format!("the relay did not accept the mail: {error}"),
+        Err(_) => format!(
+            "the relay did not finish in {} seconds; the mail may or may not have been sent",
+            TIME_LIMIT.as_secs()
+        ),
+    };
+    Err(Failure::Failed(visible(&cause).into_owned()))
+}
+
+fn transport(relay: &Relay) -> Result<Transport, String> {
+    let builder = match relay.security {
+        Security::Tls => Transport::relay(&relay.host),
+        Security::StartTls => Transport::starttls_relay(&relay.host),
+        Security::None => Ok(Transport::builder_dangerous(&relay.host)),
+    };
+    let mut builder = builder.map_err(|error| format!("cannot set up TLS: {error}"))?;
+    if let Some(login) = &relay.login {
+        let password = std::env::var(&login.password_env).map_err(|_| {
+            format!("the relay's password is not set: {} is missing", login.password_env)
+        })?;
+        builder = builder.credentials(Credentials::new(login.user.clone(), password));
+    }
+    Ok(builder.port(relay.port).build())
+}
+
+/// A program that watches the outbox never sees half of an `.eml`.
+fn save(outbox: &Path, name: &str, message: &Message) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(outbox)?;
+    let mut draft = tempfile::NamedTempFile::new_in(outbox)?;
+    draft.write_all(&message.formatted())?;
+    draft.as_file().sync_all()?;
+    draft.persist(outbox.join(name))?;
+    Ok(())
+}
