@@ -67,6 +67,6 @@ impl Identity {
             scopes: self.scopes.clone(),
             valid_until: self.valid_until,
         };
-        Caller { principal, profile: self.profile.clone() }
+        Caller { principal, profile: self.profile.clone(), token: None }
     }
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use secrecy::SecretString;
 use serde::Serialize;
 
 use crate::json::{Json, Object};
@@ -31,6 +32,8 @@ pub struct Principal {
 pub struct Caller {
     pub principal: Principal,
     pub profile: Option<String>,
+    /// The identity provider's token, kept only to be exchanged. It is never logged or passed on.
+    pub token: Option<SecretString>,
 }
 
 #[derive(Clone, Debug, Default)]
