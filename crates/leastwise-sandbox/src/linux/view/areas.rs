@@ -1,0 +1,133 @@
+//! The parts of the tree that a program can reach at all.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::limits::Limits;
+use crate::Spec;
+use crate::linux::baseline;
+use crate::linux::placeholder::Placeholder;
+use crate::linux::trace::{End, Trace};
+
+const PRIVATE: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Area {
+    /// Writable, and thrown away.
+    Private,
+    Read,
+    Write,
+}
+
+/// Every path in here is free of links.
+#[derive(Default)]
+pub struct Areas {
+    areas: BTreeMap<PathBuf, Area>,
+    /// The areas that are not folders.
+    pub files: BTreeSet<PathBuf>,
+    /// The links by which the areas were named.
+    pub links: BTreeMap<PathBuf, PathBuf>,
+    /// Writable folders that did not exist.
+    pub placeholders: Vec<Placeholder>,
+    pub home: PathBuf,
+    pub cwd: PathBuf,
+}
+
+impl Areas {
+    pub fn new(spec: &Spec, limits: &Limits) -> Self {
+        let mut this = Self::default();
+        let mut wanted: BTreeMap<_, _> = PRIVATE.map(|path| (path.into(), Area::Private)).into();
+        this.cwd = this.locate(&spec.cwd);
+        this.home = this.locate(spec.home.as_deref().unwrap_or(Path::new("/tmp")));
+        if this.home.parent().is_some() && !is_kernels(&this.home) {
+            wanted.insert(this.home.clone(), Area::Private);
+        }
+
+        let system = baseline::readable();
+        let readable = system.iter().chain(&spec.readable).map(|path| (path.clone(), Area::Read));
+        let writable = spec.writable.iter().map(|path| (path.clone(), Area::Write));
+        let mut pending: Vec<_> = readable.chain(writable).collect();
+        while let Some((path, area)) = pending.pop() {
+            let trace = Trace::new(&path, true);
+            if trace.end == End::Folder && trace.reached.parent().is_none() {
+                pending.extend(top_level().map(|path| (path, area)));
+                continue;
+            }
+            if is_kernels(&trace.reached) || limits.hides(&trace.reached) {
+                continue;
+            }
+            let area = if limits.freezes(&trace.reached) { Area::Read } else { area };
+            let made = area == Area::Write && this.make(&trace);
+            if !made && !trace.exists() {
+                continue;
+            }
+            if trace.end == End::File {
+                this.files.insert(trace.reached.clone());
+            }
+            this.links.extend(trace.links);
+            wanted.entry(trace.reached).and_modify(|had| *had = area.max(*had)).or_insert(area);
+        }
+        // Parents come first, and a child that adds nothing to them is left out.
+        for (path, area) in wanted {
+            if area == Area::Private && !this.shows_host(&path) || this.kind(&path) < Some(area) {
+                this.areas.insert(path, area);
+            }
+        }
+        this
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Path, Area)> {
+        self.areas.iter().map(|(path, area)| (path.as_path(), *area))
+    }
+
+    /// The kind of the innermost area that holds `path`.
+    pub fn kind(&self, path: &Path) -> Option<Area> {
+        path.ancestors().find_map(|ancestor| self.areas.get(ancestor)).copied()
+    }
+
+    pub fn shows_host(&self, path: &Path) -> bool {
+        self.kind(path) >= Some(Area::Read)
+    }
+
+    /// Whether the program could create, rename or remove this name.
+    pub fn can_replace(&self, path: &Path) -> bool {
+        path.parent().is_some_and(|parent| self.kind(parent) == Some(Area::Write))
+    }
+
+    fn locate(&mut self, path: &Path) -> PathBuf {
+        let trace = Trace::new(path, true);
+        if !trace.exists() {
+            return path.to_owned();
+        }
+        self.links.extend(trace.links);
+        trace.reached
+    }
+
+    /// Holds a placeholder for a writable folder that is not really there.
+    fn make(&mut self, trace: &Trace) -> bool {
+        let absent =
+            trace.end == (End::Missing { last: true }) && trace.reached.extension().is_none();
+        if !absent && trace.marked.last() != Some(&trace.reached) {
+            return false;
+        }
+        // Failing to make it only grants less.
+        let Ok(Some(placeholder)) = Placeholder::hold(&trace.reached) else { return false };
+        self.placeholders.push(placeholder);
+        true
+    }
+}
+
+/// The sandbox has its own of these, whatever is granted.
+fn is_kernels(path: &Path) -> bool {
+    path.starts_with("/proc") || path.starts_with("/dev") && !path.starts_with("/dev/shm")
+}
+
+/// What a grant of `/` stands for.
+fn top_level() -> impl Iterator<Item = PathBuf> {
+    let entries = fs::read_dir("/").into_iter().flatten().flatten().map(|entry| entry.path());
+    entries.filter(|path| {
+        let is_root = fs::canonicalize(path).is_ok_and(|real| real.parent().is_none());
+        !is_root && path != Path::new("/tmp") && path != Path::new("/sys")
+    })
+}

@@ -1,0 +1,112 @@
+//! What is hidden or kept from change inside the areas.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::areas::{Area, Areas};
+use crate::Spec;
+use crate::linux::baseline;
+use crate::linux::placeholder::Placeholder;
+use crate::linux::trace::{End, Trace};
+
+#[derive(Default)]
+pub struct Limits {
+    hidden: BTreeSet<PathBuf>,
+    read_only: BTreeSet<PathBuf>,
+    /// Links that lead to any of them, which must go on doing so.
+    links: BTreeSet<PathBuf>,
+}
+
+impl Limits {
+    pub fn new(spec: &Spec) -> Self {
+        let mut this = Self::default();
+        for path in spec.hidden.iter().chain(&baseline::secrets()) {
+            let trace = this.trace(path, false);
+            // Its owner could open a closed folder, so the folder is hidden in its place.
+            if trace.exists() || trace.end == End::Blocked && trace.reached.is_dir() {
+                this.hidden.insert(trace.reached);
+            }
+        }
+        for path in spec.read_only.iter().chain(&spec.reserved) {
+            let trace = this.trace(path, true);
+            if !matches!(trace.end, End::Missing { .. }) {
+                this.read_only.insert(trace.reached);
+            }
+        }
+        this
+    }
+
+    pub fn hides(&self, path: &Path) -> bool {
+        covers(&self.hidden, path)
+    }
+
+    pub fn freezes(&self, path: &Path) -> bool {
+        covers(&self.read_only, path)
+    }
+
+    /// Stands a placeholder at each reserved name that the program could otherwise create.
+    pub fn reserve(&mut self, spec: &Spec, areas: &Areas) -> io::Result<Vec<Placeholder>> {
+        let mut placeholders = Vec::new();
+        let mut held = BTreeSet::new();
+        for path in &spec.reserved {
+            // Traced afresh, since laying out the areas may have made a folder on the way.
+            let trace = self.trace(path, true);
+            if trace.exists() {
+                self.read_only.insert(trace.reached.clone());
+            }
+            let missing = matches!(trace.end, End::Missing { .. }).then_some(trace.reached);
+            let mut names = trace.marked.into_iter().chain(missing);
+            let Some(name) = names.find(|name| areas.can_replace(name)) else { continue };
+            let Some(parent) = name.parent() else { continue };
+            if self.freezes(parent) || self.hides(parent) || !held.insert(name.clone()) {
+                continue;
+            }
+            match Placeholder::hold(&name) {
+                Ok(placeholder) => placeholders.extend(placeholder),
+                Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => continue,
+                // Nothing can be made there now, and the program must not change that.
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                    self.read_only.insert(parent.to_owned());
+                    continue;
+                }
+                Err(error) => {
+                    return Err(io::Error::other(format!("no placeholder at {name:?}: {error}")));
+                }
+            }
+            self.read_only.insert(name);
+        }
+        Ok(placeholders)
+    }
+
+    pub fn hidden<'a>(&'a self, areas: &'a Areas) -> impl Iterator<Item = &'a Path> {
+        outermost(&self.hidden).filter(|path| areas.shows_host(path))
+    }
+
+    pub fn read_only<'a>(&'a self, areas: &'a Areas) -> impl Iterator<Item = &'a Path> {
+        outermost(&self.read_only)
+            .filter(|path| areas.kind(path) == Some(Area::Write) && !self.hides(path))
+    }
+
+    /// The names whose removal or renaming would free a limited path, now or in the next run.
+    pub fn pins<'a>(&'a self, areas: &'a Areas) -> BTreeSet<&'a Path> {
+        let limited = self.hidden(areas).chain(self.read_only(areas)).filter_map(Path::parent);
+        let on_the_way = limited.chain(self.links.iter().map(PathBuf::as_path));
+        on_the_way.flat_map(Path::ancestors).filter(|path| areas.can_replace(path)).collect()
+    }
+
+    fn trace(&mut self, path: &Path, follow_last: bool) -> Trace {
+        let trace = Trace::new(path, follow_last);
+        self.links.extend(trace.links.iter().map(|(link, _)| link.clone()));
+        trace
+    }
+}
+
+fn covers(set: &BTreeSet<PathBuf>, path: &Path) -> bool {
+    path.ancestors().any(|ancestor| set.contains(ancestor))
+}
+
+fn outermost(set: &BTreeSet<PathBuf>) -> impl Iterator<Item = &Path> {
+    let paths = set.iter().map(PathBuf::as_path);
+    paths.filter(|path| path.parent().is_none_or(|parent| !covers(set, parent)))
+}
