@@ -1,5 +1,6 @@
 //! The `leastwise` command.
 
+mod audit;
 mod check;
 mod lint;
 mod options;
@@ -28,6 +29,8 @@ struct Cli {
 enum Command {
     /// Explain the decision on a call, without running or recording it
     Check(check::Args),
+    /// Search and follow the audit log, or prove it whole
+    Audit(audit::Args),
     /// Find faults in the policy
     Lint(lint::Args),
 }
@@ -36,6 +39,7 @@ fn main() -> ExitCode {
     let Cli { command, files } = Cli::parse();
     let result = match command {
         Command::Check(args) => check::run(args, &files),
+        Command::Audit(args) => audit::run(args, &files),
         Command::Lint(args) => lint::run(args, &files),
     };
     result.unwrap_or_else(|error| {
