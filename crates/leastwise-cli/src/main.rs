@@ -2,6 +2,7 @@
 
 mod audit;
 mod check;
+mod demo;
 mod lint;
 mod options;
 
@@ -27,6 +28,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the examples for real in a scratch folder
+    Demo(demo::Args),
     /// Explain the decision on a call, without running or recording it
     Check(check::Args),
     /// Search and follow the audit log, or prove it whole
@@ -38,6 +41,7 @@ enum Command {
 fn main() -> ExitCode {
     let Cli { command, files } = Cli::parse();
     let result = match command {
+        Command::Demo(args) => demo::run(args),
         Command::Check(args) => check::run(args, &files),
         Command::Audit(args) => audit::run(args, &files),
         Command::Lint(args) => lint::run(args, &files),

@@ -4,5 +4,6 @@
 mod audit;
 mod cases;
 mod check;
+mod demo;
 mod lint;
 mod project;

@@ -4,7 +4,9 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use leastwise::{Call, Caller, Code, Decision, Found, Gate, Json, Options, Outcome, Permit, Step, Verdict};
+use leastwise::{
+    Call, Caller, Code, Decision, Found, Gate, Json, Options, Outcome, Permit, Step, Verdict,
+};
 use serde_json::{Value, json};
 
 const HELPDESK: &str = r#"
@@ -45,7 +47,8 @@ impl Desk {
         fs::write(root.join("leastwise.toml"), policy).unwrap();
         let tickets = json!({"T-1": {"tenant": "acme"}, "T-9": {"tenant": "globex"}});
         fs::write(root.join("tickets.json"), tickets.to_string()).unwrap();
-        let options = Options { policy: root.join("leastwise.toml"), state: root.join("state"), root: None };
+        let options =
+            Options { policy: root.join("leastwise.toml"), state: root.join("state"), root: None };
         let mut gate = Gate::open(options).unwrap();
         let problems = Arc::<Mutex<Vec<String>>>::default();
         let heard = problems.clone();
@@ -54,7 +57,8 @@ impl Desk {
     }
 
     fn step(&self, tool: &str, args: Value) -> Step {
-        let line = json!({"tool": tool, "args": args, "principal": {"user": "ana", "tenant": "acme"}});
+        let line =
+            json!({"tool": tool, "args": args, "principal": {"user": "ana", "tenant": "acme"}});
         self.gate.decide(Call::parse(line.to_string().as_bytes(), &Caller::default()).unwrap())
     }
 
@@ -78,7 +82,10 @@ impl Desk {
 
     fn cancel_order(&self, found: Found) -> Step {
         let Step::Lookup(lookup, paused) = self.step("cancel", json!({"id": 7})) else { panic!() };
-        assert_eq!((lookup.tool(), json!(lookup.args())), ("get_order", json!({"order": 7, "org": "acme"})));
+        assert_eq!(
+            (lookup.tool(), json!(lookup.args())),
+            ("get_order", json!({"order": 7, "org": "acme"}))
+        );
         self.gate.finish(lookup, Outcome::Succeeded, &mut []).unwrap();
         self.gate.resume(paused, found)
     }
@@ -108,7 +115,10 @@ fn the_record_is_there_before_the_permit_and_the_outcome_follows() {
     assert_eq!(json!(permit.args()), sent);
 
     let line = &desk.log("decision")[0];
-    assert_eq!([&line["id"], &line["decision"], &line["principal"]["user"]], [permit.id(), "allow", "ana"]);
+    assert_eq!(
+        [&line["id"], &line["decision"], &line["principal"]["user"]],
+        [permit.id(), "allow", "ana"]
+    );
     assert_eq!([&line["args"], &line["sent"]], [&json!({"path": "a.txt"}), &sent]);
     assert_eq!(line["effects"][0]["rule"], "leastwise.toml:3");
     let kept = desk.root.join(format!("state/policies/{}.toml", line["policy"].as_str().unwrap()));
@@ -128,7 +138,8 @@ fn bound_and_default_arguments_are_sent() {
 #[test]
 fn only_the_log_tells_a_foreign_record_from_a_missing_one() {
     let desk = Desk::new(HELPDESK);
-    let [foreign, missing] = ["T-9", "T-404"].map(|id| json!(desk.refusal("ticket", json!({"id": id}))));
+    let [foreign, missing] =
+        ["T-9", "T-404"].map(|id| json!(desk.refusal("ticket", json!({"id": id}))));
     assert_eq!(foreign, missing);
     let log = desk.log("decision");
     assert_eq!(log[0]["detail"], "ticket 'T-9' has another owner");
@@ -140,7 +151,8 @@ fn only_the_log_tells_a_foreign_record_from_a_missing_one() {
 fn a_changed_or_broken_record_file_counts_at_once() {
     let desk = Desk::new(HELPDESK);
     drop(desk.permit("ticket", json!({"id": "T-1"})));
-    for (text, code) in [(r#"{"T-1":{"tenant":"emca"}}"#, Code::NotFound), ("{", Code::Unavailable)] {
+    for (text, code) in [(r#"{"T-1":{"tenant":"emca"}}"#, Code::NotFound), ("{", Code::Unavailable)]
+    {
         fs::write(desk.root.join("tickets.json"), text).unwrap();
         assert_eq!(desk.refusal("ticket", json!({"id": "T-1"})).code, code);
     }
@@ -207,7 +219,8 @@ fn an_edit_is_loaded_and_a_broken_one_is_ignored() {
     edit(HELPDESK);
     assert!(read("a"));
 
-    let statuses: Vec<Value> = desk.log("policy").iter().map(|line| line["status"].clone()).collect();
+    let statuses: Vec<Value> =
+        desk.log("policy").iter().map(|line| line["status"].clone()).collect();
     assert_eq!(statuses, ["loaded", "rejected", "rejected", "loaded"]);
     assert!(desk.problems.lock().unwrap()[0].contains("did you mean `read`?"));
 }
@@ -217,7 +230,10 @@ fn nothing_runs_while_the_log_cannot_be_written() {
     let desk = Desk::new(HELPDESK);
     fs::write(desk.root.join("state"), "not a folder").unwrap();
     let refusal = desk.refusal("read", json!({"path": "a"}));
-    assert!(refusal.verdict == Verdict::Deny && refusal.reason.contains("audit log"), "{refusal:?}");
+    assert!(
+        refusal.verdict == Verdict::Deny && refusal.reason.contains("audit log"),
+        "{refusal:?}"
+    );
     fs::remove_file(desk.root.join("state")).unwrap();
     drop(desk.permit("read", json!({"path": "a"})));
 }
@@ -225,7 +241,8 @@ fn nothing_runs_while_the_log_cannot_be_written() {
 #[test]
 fn the_log_masks_credentials_and_cuts_bulk_but_the_tool_gets_them() {
     let desk = Desk::new(HELPDESK);
-    let query = json!({"password": "hunter2", "run": "API_TOKEN=dummy pytest", "big": "é".repeat(1 << 20)});
+    let query =
+        json!({"password": "hunter2", "run": "API_TOKEN=dummy pytest", "big": "é".repeat(1 << 20)});
     let permit = desk.permit("search", json!({"query": query}));
     assert_eq!(json!(permit.args())["query"], query);
     let logged = &desk.log("decision")[0]["args"]["query"];
