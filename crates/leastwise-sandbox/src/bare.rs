@@ -8,24 +8,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{self, Command, Stdio};
-use std::thread::{self, JoinHandle};
+use std::thread;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 
 use crate::spec::Surroundings;
 use crate::{Child, Error, Kernel, Spec};
-
-struct Supervisor {
-    thread: Option<JoinHandle<()>>,
-    _private: TempDir,
-}
-
-impl Drop for Supervisor {
-    fn drop(&mut self) {
-        let _ = self.thread.take().map(JoinHandle::join);
-    }
-}
 
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
 pub fn spawn(kernel: &Kernel, spec: &Spec, stdio: &[OwnedFd; 3]) -> Result<Child, Error> {
@@ -45,8 +34,8 @@ pub fn spawn(kernel: &Kernel, spec: &Spec, stdio: &[OwnedFd; 3]) -> Result<Child
     let thread = thread
         .inspect_err(|_| _ = kill_process_group(group, Signal::KILL))
         .map_err(Error::setup("start a thread"))?;
-    Ok(Child::new(control, Supervisor { thread: Some(thread), _private: private })
-        .with_proxy(proxy))
+    let reap = move |_| drop((thread.join(), private));
+    Ok(Child::new(control, reap).started(proxy))
 }
 
 fn private_folder(spec: &Spec) -> io::Result<TempDir> {

@@ -26,8 +26,16 @@ pub struct Child {
     control: Arc<UnixStream>,
     proxy: Option<TcpListener>,
     missing: Vec<Missing>,
-    /// Waits for the supervisor and cleans up, when dropped.
-    _supervisor: Box<dyn Send + Sync>,
+    state: State,
+    /// Disposes of the supervisor, and is told whether it said that every process is gone.
+    reap: Option<Box<dyn FnOnce(bool) + Send + Sync>>,
+}
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum State {
+    Starting,
+    Running,
+    Ended,
 }
 
 /// Reaches a [`Child`] from another thread. It does nothing once the child is gone.
@@ -66,13 +74,16 @@ impl Handle {
 }
 
 impl Child {
-    pub(crate) fn new(control: UnixStream, supervisor: impl Send + Sync + 'static) -> Self {
-        let control = Arc::new(control);
-        Self { control, proxy: None, missing: Vec::new(), _supervisor: Box::new(supervisor) }
+    pub(crate) fn new(
+        control: UnixStream,
+        reap: impl FnOnce(bool) + Send + Sync + 'static,
+    ) -> Self {
+        let (control, state) = (Arc::new(control), State::Starting);
+        Self { control, proxy: None, missing: Vec::new(), state, reap: Some(Box::new(reap)) }
     }
 
-    pub(crate) fn with_proxy(mut self, proxy: Option<TcpListener>) -> Self {
-        self.proxy = proxy;
+    pub(crate) fn started(mut self, proxy: Option<TcpListener>) -> Self {
+        (self.proxy, self.state) = (proxy, State::Running);
         self
     }
 
@@ -100,7 +111,7 @@ impl Child {
     }
 
     /// Waits for the program. Whatever it left running is gone when this returns.
-    pub fn wait(self, time_limit: Option<Duration>) -> io::Result<Ending> {
+    pub fn wait(mut self, time_limit: Option<Duration>) -> io::Result<Ending> {
         let deadline = time_limit.and_then(|limit| Instant::now().checked_add(limit));
         match ready(&mut [PollFd::new(&self.control, PollFlags::IN)], deadline)? {
             true => self.status(),
@@ -109,7 +120,12 @@ impl Child {
     }
 
     /// Like [`Self::wait`], keeping at most `cap` bytes of what arrives on `pipe`.
-    pub fn collect(self, pipe: PipeReader, time_limit: Duration, cap: usize) -> io::Result<Output> {
+    pub fn collect(
+        mut self,
+        pipe: PipeReader,
+        time_limit: Duration,
+        cap: usize,
+    ) -> io::Result<Output> {
         let deadline = Instant::now().checked_add(time_limit);
         rustix::io::ioctl_fionbio(&pipe, true)?;
         let mut kept = Kept { cap, ..Kept::default() };
@@ -134,12 +150,13 @@ impl Child {
         Ok(Output { ending, head: kept.head, omitted: kept.omitted, tail: kept.tail.into() })
     }
 
-    fn status(&self) -> io::Result<Ending> {
+    fn status(&mut self) -> io::Result<Ending> {
         let mut raw = [0; 4];
         if (&*self.control).read_exact(&mut raw).is_err() {
             // The supervisor was killed, and the kernel kills its namespace with it.
             return Ok(Ending::Signalled(libc::SIGKILL));
         }
+        self.state = State::Ended;
         let status = ExitStatus::from_raw(i32::from_ne_bytes(raw));
         let ending = status.code().map(Ending::Exited).or(status.signal().map(Ending::Signalled));
         ending.ok_or_else(|| io::Error::other("the program neither exited nor was killed"))
@@ -149,6 +166,12 @@ impl Child {
 impl Drop for Child {
     fn drop(&mut self) {
         self.handle().kill();
+        if self.state == State::Running {
+            let _ = self.status();
+        }
+        if let Some(reap) = self.reap.take() {
+            reap(self.state == State::Ended);
+        }
     }
 }
 

@@ -19,21 +19,18 @@ const SYSTEM: [&str; 11] = [
 ];
 
 /// `/etc` holds passwords and keys, which root could read, so only these parts are shown.
-const SETTINGS: [&str; 27] = [
+const SETTINGS: [&str; 23] = [
     "alternatives",
     "ca-certificates/extracted",
     "crypto-policies",
-    "debian_version",
     "fonts",
     "gitconfig",
     "group",
-    "inputrc",
+    "java",
     "ld.so.cache",
     "localtime",
     "maven/logging",
     "maven/m2.conf",
-    "mime.types",
-    "nsswitch.conf",
     "os-release",
     "passwd",
     "pki/ca-trust",
@@ -46,11 +43,7 @@ const SETTINGS: [&str; 27] = [
     "ssl/cert.pem",
     "ssl/certs",
     "ssl/openssl.cnf",
-    "terminfo",
 ];
-
-/// Parts of `/etc` whose names end in a version.
-const VERSIONED_SETTINGS: [&str; 4] = ["java", "ld-musl-", "perl", "python3"];
 
 pub const DEVICES: [&str; 5] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
@@ -62,13 +55,12 @@ pub const HOST_PROC_FILES: [&str; 4] =
 pub fn readable() -> Vec<PathBuf> {
     let mut paths: Vec<PathBuf> = SYSTEM.map(Into::into).into();
     paths.extend(SETTINGS.map(|name| format!("/etc/{name}").into()));
-    for entry in fs::read_dir("/etc").into_iter().flatten().flatten() {
-        let name = entry.file_name();
-        if VERSIONED_SETTINGS
-            .iter()
-            .any(|stem| name.as_encoded_bytes().starts_with(stem.as_bytes()))
+    // Debian keeps the settings of `java-17-openjdk-amd64` in `/etc/java-17-openjdk`.
+    for runtime in fs::read_dir("/usr/lib/jvm").into_iter().flatten().flatten() {
+        if let Some((name, _)) = runtime.file_name().to_string_lossy().rsplit_once('-')
+            && name.ends_with("-openjdk")
         {
-            paths.push(entry.path());
+            paths.push(format!("/etc/{name}").into());
         }
     }
     paths

@@ -2,36 +2,32 @@
 //! program exits or the caller goes away. It is a copy of the caller, so it must not allocate.
 
 use std::mem::zeroed;
-use std::net::{Ipv4Addr, SocketAddrV4};
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::ptr;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, OFlags, open};
 use rustix::io::{Errno, read};
-use rustix::net::{self, AddressFamily, SendFlags, SocketFlags, SocketType};
+use rustix::net::{self, SendFlags};
 use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitOptions};
 
 use super::checked;
 use super::landlock::Rights;
+use super::launch::launch;
 use super::mounts::{self, Root};
 use super::placeholder::Placeholder;
 use super::program::Program;
 use super::report::{self, Failure, Stage};
 use super::view::View;
 
-const NAMESPACES: i32 = libc::CLONE_NEWUSER
-    | libc::CLONE_NEWNS
-    | libc::CLONE_NEWPID
-    | libc::CLONE_NEWNET
-    | libc::CLONE_NEWIPC;
+const NAMESPACES: i32 =
+    libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC;
 
 pub struct Init<'a> {
     pub view: &'a View,
     pub program: &'a Program,
     pub control: UnixStream,
-    pub proxy_port: Option<u16>,
 }
 
 struct Running {
@@ -76,41 +72,44 @@ impl Init<'_> {
         // SAFETY: as process 1 of a new namespace, -1 reaches only the processes inside it.
         unsafe { libc::kill(-1, libc::SIGKILL) };
         while process::wait(WaitOptions::empty()).is_ok() {}
-        let status = status.unwrap_or(libc::SIGKILL).to_ne_bytes();
-        let _ = net::send(&self.control, &status, SendFlags::NOSIGNAL);
-        // The caller does this too, unless it has been killed.
         if !self.view.placeholders.is_empty() {
             mounts::withdraw(self.view);
             self.view.placeholders.iter().for_each(Placeholder::release);
         }
+        let status = status.unwrap_or(libc::SIGKILL).to_ne_bytes();
+        let _ = net::send(&self.control, &status, SendFlags::NOSIGNAL);
     }
 
     fn set_up(&self, kept: &[RawFd]) -> Result<Running, Failure> {
         let confining = Stage::Confine.failed();
         close_all_but(kept).map_err(Stage::Root.failed())?;
-        // Whatever kills the caller by group or by name should leave this process to clean up.
-        process::setsid().map_err(&confining)?;
-        rustix::thread::set_name(c"sandbox-init").map_err(&confining)?;
-        let network = open_network(self.proxy_port);
-        if read(&self.control, &mut [0]) != Ok(1) {
-            return Err(confining(Errno::PIPE));
-        }
-        // This process holds a copy of the caller's memory.
-        process::set_dumpable_behavior(DumpableBehavior::NotDumpable).map_err(&confining)?;
-
-        let root = Root::build(self.view)?;
-        let proxy = network.map_err(Stage::Network.failed())?;
-        let flags = OFlags::RDONLY | OFlags::CLOEXEC;
-        let mount_table = open(c"/proc/self/mounts", flags, Mode::empty()).map_err(&confining)?;
-        self.add_rules().map_err(&confining)?;
         let exits = watch_exits().map_err(&confining)?;
-        let program = self.program.start()?;
-        report::send(&self.control, Ok(proxy.as_ref().map(OwnedFd::as_fd)));
+        let (program, (root, mount_table)) =
+            launch(self.program, &self.control, || self.furnish())?;
+        report::send(&self.control, Ok(None));
         for descriptor in self.program.descriptors() {
             // SAFETY: its owner is never used or dropped again, since this process ends in `_exit`.
             unsafe { rustix::io::close(descriptor) };
         }
         Ok(Running { program, root, exits, mount_table })
+    }
+
+    /// Builds the view, and opens the mount table to watch it.
+    fn furnish(&self) -> Result<(Root, OwnedFd), Failure> {
+        let confining = Stage::Confine.failed();
+        // Whatever kills the caller by group or by name should leave this process to clean up.
+        process::setsid().map_err(&confining)?;
+        rustix::thread::set_name(c"sandbox-init").map_err(&confining)?;
+        if read(&self.control, &mut [0]) != Ok(1) {
+            return Err(confining(Errno::PIPE));
+        }
+        // This process holds a copy of the caller's memory.
+        process::set_dumpable_behavior(DumpableBehavior::NotDumpable).map_err(&confining)?;
+        let root = Root::build(self.view)?;
+        self.add_rules().map_err(&confining)?;
+        let mount_table =
+            open(c"/proc/self/mounts", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+        Ok((root, mount_table.map_err(&confining)?))
     }
 
     fn add_rules(&self) -> Result<(), Errno> {
@@ -165,23 +164,6 @@ fn close_all_but(kept: &[RawFd]) -> Result<(), Errno> {
     rustix::stdio::dup2_stdin(&null)?;
     rustix::stdio::dup2_stdout(&null)?;
     rustix::stdio::dup2_stderr(&null)
-}
-
-/// Brings loopback up, and listens on the proxy's port.
-fn open_network(proxy_port: Option<u16>) -> Result<Option<OwnedFd>, Errno> {
-    let socket =
-        net::socket_with(AddressFamily::INET, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
-    // SAFETY: all zeroes is a valid `ifreq`, which is what this request reads.
-    checked(unsafe {
-        let mut request: libc::ifreq = zeroed();
-        [request.ifr_name[0], request.ifr_name[1]] = [b'l' as _, b'o' as _];
-        request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
-        libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request)
-    })?;
-    let Some(port) = proxy_port else { return Ok(None) };
-    net::bind(&socket, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, port))?;
-    net::listen(&socket, 1024)?;
-    Ok(Some(socket))
 }
 
 fn watch_exits() -> Result<OwnedFd, Errno> {

@@ -1,13 +1,15 @@
 //! Starting a sandbox on Linux.
 //!
 //! The caller may have threads, so between `clone` and `execve` nothing may allocate or lock.
-//! Everything is therefore worked out first, and `init`, `mounts` and `program` only act on it.
+//! Everything is therefore worked out first, and the new processes only act on it.
 
 mod baseline;
 mod identity;
 mod init;
 mod landlock;
+mod launch;
 mod mounts;
+mod network;
 mod placeholder;
 mod program;
 mod report;
@@ -53,13 +55,20 @@ pub fn spawn(kernel: &Kernel, spec: &Spec, stdio: &[OwnedFd; 3]) -> Result<Child
     let (control, far_end) = UnixStream::pair().map_err(Error::setup("make a socket"))?;
 
     let explain = |failure| explain(failure, spec, &view);
-    let pid = Init { view: &view, program: &program, control: far_end, proxy_port }.start();
-    let pid = pid.map_err(explain)?;
-    let child = Child::new(control, Supervisor { pid, _placeholders: Arc::clone(&view) });
+    let pid = Init { view: &view, program: &program, control: far_end }.start().map_err(explain)?;
+    let held = Arc::clone(&view);
+    let child = Child::new(control, move |orderly| reap(pid, held, orderly));
+    let unreachable = || Error::setup::<io::Error>("reach the sandbox");
     identity::map_ids(pid).map_err(|error| unsupported("map user ids", &error))?;
-    child.control().write_all(&[0]).map_err(Error::setup("reach the sandbox"))?;
-    let started = report::receive(child.control()).map_err(Error::setup("reach the sandbox"))?;
-    Ok(child.with_proxy(started.map_err(explain)?.map(Into::into)))
+    // If it has failed already, its report says why.
+    let _ = child.control().write_all(&[0]);
+    let mut proxy = None;
+    while let Some(listener) =
+        report::receive(child.control()).map_err(unreachable())?.map_err(explain)?
+    {
+        proxy = Some(listener.into());
+    }
+    Ok(child.started(proxy))
 }
 
 /// Holds `command` to the spec's grants, as far as Landlock and seccomp alone can.
@@ -78,8 +87,11 @@ pub fn confine_bare(
     if let Some(ruleset) = &confinement.ruleset {
         grant_bare(ruleset, spec, around).map_err(Error::setup("add a Landlock rule"))?;
     }
-    // SAFETY: `enter` only makes system calls.
-    unsafe { command.pre_exec(move || Ok(confinement.enter()?)) };
+    // SAFETY: both only make system calls.
+    unsafe {
+        command
+            .pre_exec(move || Ok(confinement.filter_calls().and_then(|()| confinement.seal())?))
+    };
     Ok(())
 }
 
@@ -98,15 +110,15 @@ fn grant_bare(ruleset: &Ruleset, spec: &Spec, around: &Surroundings) -> io::Resu
     Ok(())
 }
 
-struct Supervisor {
-    pid: Pid,
-    /// Released only after every process that they hold back is gone.
-    _placeholders: Arc<View>,
-}
-
-impl Drop for Supervisor {
-    fn drop(&mut self) {
-        while matches!(waitpid(Some(self.pid), WaitOptions::empty()), Err(Errno::INTR)) {}
+/// After an orderly end only the kernel's own tidying is left, which nobody need wait for.
+fn reap(init: Pid, view: Arc<View>, orderly: bool) {
+    let finish = move || {
+        while matches!(waitpid(Some(init), WaitOptions::empty()), Err(Errno::INTR)) {}
+        // Placeholders must outlast every process that they hold back.
+        drop(view);
+    };
+    if !orderly || std::thread::Builder::new().spawn(finish.clone()).is_err() {
+        finish();
     }
 }
 

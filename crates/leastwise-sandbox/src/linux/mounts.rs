@@ -38,7 +38,7 @@ impl Root {
             root.take(step, host.as_fd()).map_err(stage.failed())?;
         }
         umask(mask);
-        root.enter().map_err(Stage::Root.failed())?;
+        Self::enter().map_err(Stage::Root.failed())?;
         Ok(root)
     }
 
@@ -65,31 +65,36 @@ impl Root {
         Ok((host, Self(root)))
     }
 
-    fn enter(&self) -> Result<(), Errno> {
-        set_attributes(self.0.as_fd(), READ_ONLY, 0)?;
+    fn enter() -> Result<(), Errno> {
         pivot_root(c".", c".")?;
         mount::unmount(c".", UnmountFlags::DETACH)?;
         chdir(c"/")
     }
 
-    fn take(&self, Step { action, path }: &Step, host: BorrowedFd) -> Result<(), Errno> {
-        let (root, path) = (self.0.as_fd(), relative(path));
-        let device = MountAttrFlags::MOUNT_ATTR_RDONLY | MountAttrFlags::MOUNT_ATTR_NOSUID;
+    fn take(&self, Step { action, path: absolute }: &Step, host: BorrowedFd) -> Result<(), Errno> {
+        let (root, path) = (self.0.as_fd(), relative(absolute));
+        let frozen = MountAttrFlags::MOUNT_ATTR_RDONLY | MountAttrFlags::MOUNT_ATTR_NOSUID;
         let inert = MountFlags::NOSUID | MountFlags::NOEXEC;
         let from_host = |attributes| bind(&find(host, path)?, &find(root, path)?, attributes);
-        let onto_itself = |attributes| find(root, path).and_then(|it| bind(&it, &it, attributes));
         match action {
             Action::Folder(mode) => fs::mkdirat(root, path, Mode::from_raw_mode(*mode)),
             Action::Link(target) => fs::symlinkat(&**target, root, path),
             Action::File(content) => {
                 let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
+                if content.is_empty() {
+                    return fs::mknodat(root, path, FileType::RegularFile, Mode::RUSR, 0);
+                }
                 let file = fs::openat(root, path, flags, Mode::from_raw_mode(0o644))?;
                 rustix::io::write(file, content.as_bytes()).map(drop)
             }
             Action::Read => from_host(READ_ONLY),
             Action::Write => from_host(PLAIN),
-            Action::Device => from_host(device),
-            Action::Private => onto_itself(PLAIN),
+            Action::System => mount::mount_bind_recursive(&**absolute, path),
+            Action::Freeze => set_attributes(root, frozen, libc::AT_RECURSIVE),
+            Action::Private => mount::mount_bind_recursive(path, path).and_then(|()| {
+                let flags = MountFlags::BIND | MountFlags::NOSUID | MountFlags::NODEV;
+                mount::mount_remount(path, flags, c"")
+            }),
             // Read-only, since root may write the host's settings with no capability.
             Action::Proc => {
                 let flags = inert | MountFlags::NODEV | MountFlags::RDONLY;
@@ -97,7 +102,9 @@ impl Root {
             }
             Action::Terminals => mount::mount(c"devpts", path, c"devpts", inert, c"ptmxmode=666"),
             Action::Hide | Action::Pin => unless_gone(self.cover(path)),
-            Action::Protect => unless_gone(onto_itself(READ_ONLY)),
+            Action::Protect => {
+                unless_gone(find(root, path).and_then(|it| bind(&it, &it, READ_ONLY)))
+            }
         }
     }
 

@@ -1,13 +1,12 @@
-//! The last steps, taken by the process that becomes the program. Nothing after `new` allocates.
+//! The program to run, and what it gives up first. Nothing after `new` allocates.
 
 use std::convert::Infallible;
-use std::ffi::{CString, OsStr, c_char, c_int, c_void};
-use std::mem::MaybeUninit;
+use std::ffi::{CString, OsStr, c_char};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::{env, io, ptr};
 
 use rustix::io::Errno;
-use rustix::process::{Pid, chdir, setsid};
+use rustix::process::{chdir, setsid};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use rustix::thread::CapabilitySet;
 
@@ -19,7 +18,6 @@ use crate::spec::Surroundings;
 use crate::{Error, Kernel, Spec};
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
-const STACK_BYTES: usize = 64 << 10;
 
 /// What a process gives up for good.
 pub struct Confinement {
@@ -50,18 +48,23 @@ impl Confinement {
         })
     }
 
-    pub fn enter(&self) -> Result<(), Errno> {
+    pub fn filter_calls(&self) -> Result<(), Errno> {
+        self.filter.as_ref().map_or(Ok(()), Filter::enforce)
+    }
+
+    /// Gives up inherited descriptors, capabilities, and every file that is not granted.
+    pub fn seal(&self) -> Result<(), Errno> {
         let flags = libc::CLOSE_RANGE_CLOEXEC;
         // SAFETY: the call only marks descriptors, so none that is in use becomes invalid.
         checked(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, flags) })?;
         identity::drop_capabilities(self.capabilities)?;
-        self.ruleset.as_ref().map_or(Ok(()), Ruleset::enforce)?;
-        self.filter.as_ref().map_or(Ok(()), Filter::enforce)
+        self.ruleset.as_ref().map_or(Ok(()), Ruleset::enforce)
     }
 }
 
 pub struct Program {
     pub confinement: Confinement,
+    pub proxy_port: Option<u16>,
     candidates: Vec<CString>,
     argv: Strings,
     env: Strings,
@@ -100,6 +103,7 @@ impl Program {
         let env = spec.environment(around).into_iter();
         Ok(Self {
             confinement,
+            proxy_port: around.proxy_port,
             candidates: candidates.into_iter().map(c_string).collect::<Result<_, _>>()?,
             argv: Strings::new(&spec.argv)?,
             env: Strings::new(env.map(|(name, value)| [name, value].join(OsStr::new("="))))?,
@@ -108,35 +112,32 @@ impl Program {
         })
     }
 
-    /// The descriptors that [`Self::start`] needs.
+    /// The descriptors that must stay open until it starts.
     pub fn descriptors(&self) -> impl Iterator<Item = RawFd> {
         let ruleset = self.confinement.ruleset.as_ref().map(Ruleset::as_raw_fd);
         self.stdio.iter().map(OwnedFd::as_raw_fd).chain(ruleset)
     }
 
-    /// Returns once the program has replaced the new process, which until then shares our memory.
-    pub fn start(&self) -> Result<Pid, Failure> {
-        type Shared<'a> = (&'a Program, Option<Failure>);
-        extern "C" fn enter(shared: *mut c_void) -> c_int {
-            // SAFETY: this is `shared` below, whose owner is suspended until we exec or return.
-            let (program, failure) = unsafe { &mut *shared.cast::<Shared>() };
-            *failure = program.execute().err();
-            127
+    /// All that can be done before the files are in place.
+    pub fn prepare(&self) -> Result<(), Errno> {
+        let [input, output, error] = &self.stdio;
+        dup2_stdin(input).and(dup2_stdout(output)).and(dup2_stderr(error))?;
+        setsid()?;
+        // The numbers in between belong to the C library, which refuses to change them.
+        for signal in (1..=libc::SIGSYS).chain(libc::SIGRTMIN()..=libc::SIGRTMAX()) {
+            if signal != libc::SIGKILL && signal != libc::SIGSTOP {
+                // SAFETY: restoring a default action runs no code of ours.
+                unsafe { libc::signal(signal, libc::SIG_DFL) };
+            }
         }
-        let mut shared: Shared = (self, None);
-        let mut stack = [MaybeUninit::<u128>::uninit(); STACK_BYTES / size_of::<u128>()];
-        let top = stack.as_mut_ptr_range().end.cast();
-        let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
-        // SAFETY: the new process has a stack of its own, and this one, with no other thread and
-        // every signal blocked, does not run until it is done with our memory.
-        let pid = unsafe { libc::clone(enter, top, flags, (&raw mut shared).cast()) };
-        let pid = checked(pid).and_then(|pid| Pid::from_raw(pid as i32).ok_or(Errno::SRCH));
-        shared.1.map_or(pid.map_err(Stage::Execute.failed()), Err)
+        self.confinement.filter_calls()
     }
 
-    fn execute(&self) -> Result<Infallible, Failure> {
+    pub fn execute(&self) -> Result<Infallible, Failure> {
         chdir(&*self.cwd).map_err(Stage::Folder.failed())?;
-        self.confine().map_err(Stage::Confine.failed())?;
+        self.confinement.seal().map_err(Stage::Confine.failed())?;
+        // SAFETY: a zeroed set is empty, and no handler is left to run.
+        unsafe { libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), ptr::null_mut()) };
         let mut cause = Errno::NOENT;
         for candidate in &self.candidates {
             let (argv, env) = (self.argv.pointers.as_ptr(), self.env.pointers.as_ptr());
@@ -147,20 +148,5 @@ impl Program {
             }
         }
         Err(Failure { stage: Stage::Execute, errno: cause })
-    }
-
-    fn confine(&self) -> Result<(), Errno> {
-        let [input, output, error] = &self.stdio;
-        dup2_stdin(input).and(dup2_stdout(output)).and(dup2_stderr(error))?;
-        setsid()?;
-        self.confinement.enter()?;
-        // SAFETY: restoring default actions runs no code of ours, and a zeroed set is empty.
-        unsafe {
-            for signal in 1..=libc::SIGRTMAX() {
-                libc::signal(signal, libc::SIG_DFL);
-            }
-            libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), ptr::null_mut());
-        }
-        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The sandbox's first message: that the program has started, or where that failed.
+//! The messages of a start: the proxy's socket, then that the program runs or where that failed.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -50,7 +50,7 @@ impl Stage {
     }
 }
 
-/// A success carries the proxy's listening socket, if there is one.
+/// `Ok(None)` says that the program runs, unless a failure came before it.
 pub fn send(control: &UnixStream, report: Result<Option<BorrowedFd>, Failure>) {
     let (errno, stage) = report
         .err()

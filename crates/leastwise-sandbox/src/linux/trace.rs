@@ -1,5 +1,6 @@
 //! Follows a path on the host, noting every link on the way.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
@@ -21,66 +22,98 @@ pub enum End {
     Blocked,
 }
 
+#[derive(Clone)]
+enum Entry {
+    Folder,
+    Placeholder,
+    File,
+    Link(PathBuf),
+    Missing,
+    Unknown,
+}
+
+/// Looks at each name once, since the paths of one sandbox share most of their folders.
+#[derive(Default)]
+pub struct Tracer(HashMap<OsString, Entry>);
+
 pub struct Trace {
     /// Has no link in it, but perhaps its last name.
     pub reached: PathBuf,
     pub end: End,
     /// Each link, and what it says.
     pub links: Vec<(PathBuf, PathBuf)>,
-    /// Folders on the way that are another run's placeholders.
+    /// Folders on the way that are placeholders.
     pub marked: Vec<PathBuf>,
 }
 
 impl Trace {
-    pub fn new(path: &Path, follow_last: bool) -> Self {
+    pub fn exists(&self) -> bool {
+        matches!(self.end, End::Folder | End::File)
+    }
+}
+
+impl Tracer {
+    pub fn trace(&mut self, path: &Path, follow_last: bool) -> Trace {
         let (links, marked) = (Vec::new(), Vec::new());
-        let mut trace = Self { reached: "/".into(), end: End::Folder, links, marked };
+        let mut trace = Trace { reached: "/".into(), end: End::Folder, links, marked };
         let mut pending: Vec<_> = names(path).rev().collect();
         while let Some(name) = pending.pop() {
             if trace.end != End::Folder {
-                trace.end = End::Blocked;
-                break;
+                return Trace { end: End::Blocked, ..trace };
             }
             if name == ".." {
                 trace.reached.pop();
                 continue;
             }
             trace.reached.push(name);
-            match fs::symlink_metadata(&trace.reached) {
-                Ok(found) if found.is_symlink() && (follow_last || !pending.is_empty()) => {
-                    match trace.follow() {
-                        Some(target) => pending.extend(names(&target).rev()),
-                        None => return Self { end: End::Blocked, ..trace },
-                    }
+            match self.entry(&trace.reached) {
+                Entry::Link(_) if pending.is_empty() && !follow_last => trace.end = End::File,
+                Entry::Link(_) if trace.links.len() == MAX_LINKS => {
+                    return Trace { end: End::Blocked, ..trace };
                 }
-                Ok(found) if placeholder::is_marked(found.mode()) => {
-                    trace.marked.push(trace.reached.clone());
-                }
-                Ok(found) => trace.end = if found.is_dir() { End::Folder } else { End::File },
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                    return Self { end: End::Missing { last: pending.is_empty() }, ..trace };
-                }
-                Err(_) => {
+                Entry::Link(target) => {
+                    trace.links.push((trace.reached.clone(), target.clone()));
                     trace.reached.pop();
-                    return Self { end: End::Blocked, ..trace };
+                    if target.is_absolute() {
+                        trace.reached.push("/");
+                    }
+                    pending.extend(names(&target).rev());
+                }
+                Entry::Folder => {}
+                Entry::Placeholder => trace.marked.push(trace.reached.clone()),
+                Entry::File => trace.end = End::File,
+                Entry::Missing => {
+                    return Trace { end: End::Missing { last: pending.is_empty() }, ..trace };
+                }
+                Entry::Unknown => {
+                    trace.reached.pop();
+                    return Trace { end: End::Blocked, ..trace };
                 }
             }
         }
         trace
     }
 
-    pub fn exists(&self) -> bool {
-        matches!(self.end, End::Folder | End::File)
+    pub fn forget(&mut self, path: &Path) {
+        self.0.remove(path.as_os_str());
     }
 
-    fn follow(&mut self) -> Option<PathBuf> {
-        let target = fs::read_link(&self.reached).ok().filter(|_| self.links.len() < MAX_LINKS)?;
-        self.links.push((self.reached.clone(), target.clone()));
-        self.reached.pop();
-        if target.is_absolute() {
-            self.reached.push("/");
+    fn entry(&mut self, path: &Path) -> Entry {
+        if let Some(entry) = self.0.get(path.as_os_str()) {
+            return entry.clone();
         }
-        Some(target)
+        let entry = match fs::symlink_metadata(path) {
+            Ok(found) if found.is_symlink() => {
+                fs::read_link(path).map_or(Entry::Unknown, Entry::Link)
+            }
+            Ok(found) if placeholder::is_marked(found.mode()) => Entry::Placeholder,
+            Ok(found) if found.is_dir() => Entry::Folder,
+            Ok(_) => Entry::File,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Entry::Missing,
+            Err(_) => Entry::Unknown,
+        };
+        self.0.insert(path.into(), entry.clone());
+        entry
     }
 }
 

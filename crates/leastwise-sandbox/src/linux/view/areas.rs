@@ -8,7 +8,7 @@ use super::limits::Limits;
 use crate::Spec;
 use crate::linux::baseline;
 use crate::linux::placeholder::Placeholder;
-use crate::linux::trace::{End, Trace};
+use crate::linux::trace::{End, Trace, Tracer};
 
 const PRIVATE: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 
@@ -16,6 +16,8 @@ const PRIVATE: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 pub enum Area {
     /// Writable, and thrown away.
     Private,
+    /// Read-only, and at a path that no program could have tampered with.
+    System,
     Read,
     Write,
 }
@@ -35,21 +37,22 @@ pub struct Areas {
 }
 
 impl Areas {
-    pub fn new(spec: &Spec, limits: &Limits) -> Self {
+    pub fn new(spec: &Spec, limits: &mut Limits) -> Self {
         let mut this = Self::default();
         let mut wanted: BTreeMap<_, _> = PRIVATE.map(|path| (path.into(), Area::Private)).into();
-        this.cwd = this.locate(&spec.cwd);
-        this.home = this.locate(spec.home.as_deref().unwrap_or(Path::new("/tmp")));
+        this.cwd = this.locate(&mut limits.tracer, &spec.cwd);
+        this.home =
+            this.locate(&mut limits.tracer, spec.home.as_deref().unwrap_or(Path::new("/tmp")));
         if this.home.parent().is_some() && !is_kernels(&this.home) {
             wanted.insert(this.home.clone(), Area::Private);
         }
 
-        let system = baseline::readable();
-        let readable = system.iter().chain(&spec.readable).map(|path| (path.clone(), Area::Read));
+        let system = baseline::readable().into_iter().map(|path| (path, Area::System));
+        let readable = system.chain(spec.readable.iter().map(|path| (path.clone(), Area::Read)));
         let writable = spec.writable.iter().map(|path| (path.clone(), Area::Write));
         let mut pending: Vec<_> = readable.chain(writable).collect();
         while let Some((path, area)) = pending.pop() {
-            let trace = Trace::new(&path, true);
+            let trace = limits.tracer.trace(&path, true);
             if trace.end == End::Folder && trace.reached.parent().is_none() {
                 pending.extend(top_level().map(|path| (path, area)));
                 continue;
@@ -57,9 +60,11 @@ impl Areas {
             if is_kernels(&trace.reached) || limits.hides(&trace.reached) {
                 continue;
             }
-            let area = if limits.freezes(&trace.reached) { Area::Read } else { area };
+            let area = if limits.freezes(&trace.reached) { area.min(Area::Read) } else { area };
             let made = area == Area::Write && this.make(&trace);
-            if !made && !trace.exists() {
+            if made {
+                limits.tracer.forget(&trace.reached);
+            } else if !trace.exists() {
                 continue;
             }
             if trace.end == End::File {
@@ -70,7 +75,8 @@ impl Areas {
         }
         // Parents come first, and a child that adds nothing to them is left out.
         for (path, area) in wanted {
-            if area == Area::Private && !this.shows_host(&path) || this.kind(&path) < Some(area) {
+            let writes_more = area == Area::Write && this.kind(&path) != Some(Area::Write);
+            if writes_more || !this.shows_host(&path) {
                 this.areas.insert(path, area);
             }
         }
@@ -87,7 +93,7 @@ impl Areas {
     }
 
     pub fn shows_host(&self, path: &Path) -> bool {
-        self.kind(path) >= Some(Area::Read)
+        self.kind(path) >= Some(Area::System)
     }
 
     /// Whether the program could create, rename or remove this name.
@@ -95,8 +101,8 @@ impl Areas {
         path.parent().is_some_and(|parent| self.kind(parent) == Some(Area::Write))
     }
 
-    fn locate(&mut self, path: &Path) -> PathBuf {
-        let trace = Trace::new(path, true);
+    fn locate(&mut self, tracer: &mut Tracer, path: &Path) -> PathBuf {
+        let trace = tracer.trace(path, true);
         if !trace.exists() {
             return path.to_owned();
         }

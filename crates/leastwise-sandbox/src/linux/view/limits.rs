@@ -8,7 +8,7 @@ use super::areas::{Area, Areas};
 use crate::Spec;
 use crate::linux::baseline;
 use crate::linux::placeholder::Placeholder;
-use crate::linux::trace::{End, Trace};
+use crate::linux::trace::{End, Trace, Tracer};
 
 #[derive(Default)]
 pub struct Limits {
@@ -16,6 +16,7 @@ pub struct Limits {
     read_only: BTreeSet<PathBuf>,
     /// Links that lead to any of them, which must go on doing so.
     links: BTreeSet<PathBuf>,
+    pub tracer: Tracer,
 }
 
 impl Limits {
@@ -96,7 +97,7 @@ impl Limits {
     }
 
     fn trace(&mut self, path: &Path, follow_last: bool) -> Trace {
-        let trace = Trace::new(path, follow_last);
+        let trace = self.tracer.trace(path, follow_last);
         self.links.extend(trace.links.iter().map(|(link, _)| link.clone()));
         trace
     }

@@ -49,7 +49,10 @@ pub enum Action {
     /// Shows the host's file or folder of the same name.
     Read,
     Write,
-    Device,
+    /// The same in one call, for a path that needs no guarding against links.
+    System,
+    /// Makes everything so far read-only.
+    Freeze,
     /// Keeps a folder of the new root writable.
     Private,
     Proc,
@@ -63,13 +66,16 @@ pub enum Action {
 impl View {
     pub fn plan(spec: &Spec) -> io::Result<Self> {
         let mut limits = Limits::new(spec);
-        let mut areas = Areas::new(spec, &limits);
+        let mut areas = Areas::new(spec, &mut limits);
         // In the order of their release: one of the first kind may stand inside one of the second.
         let mut placeholders = limits.reserve(spec, &areas)?;
         placeholders.append(&mut areas.placeholders);
 
         let mut steps: Vec<_> = skeleton(spec, &areas)?.into_iter().collect();
-        steps.extend(baseline::DEVICES.map(|device| (device.into(), Action::Device)));
+        let system = areas.iter().filter(|(_, area)| *area == Area::System).map(|(path, _)| path);
+        let devices = baseline::DEVICES.map(Path::new);
+        steps.extend(system.chain(devices).map(|path| (path.into(), Action::System)));
+        steps.push(("/".into(), Action::Freeze));
         steps.extend([("/dev/pts".into(), Action::Terminals), ("/proc".into(), Action::Proc)]);
         steps.extend(baseline::HOST_PROC_FILES.map(|file| (file.into(), Action::Hide)));
         steps.extend(grants(&areas, &limits.pins(&areas)));
@@ -80,7 +86,10 @@ impl View {
         }
 
         let step = |(path, action): (PathBuf, _)| Ok(Step { action, path: c_string(path)? });
-        let writable = areas.iter().filter(|(_, area)| *area != Area::Read).map(|(path, _)| path);
+        let writable = areas
+            .iter()
+            .filter(|(_, area)| matches!(area, Area::Private | Area::Write))
+            .map(|(path, _)| path);
         let shared_tmp_is_read_only = areas.kind(Path::new("/tmp")) == Some(Area::Read);
         let temporary = Path::new(if shared_tmp_is_read_only { "/dev/shm" } else { "/tmp" });
         Ok(Self {
@@ -164,6 +173,7 @@ fn grants(areas: &Areas, pins: &BTreeSet<&Path>) -> Vec<(PathBuf, Action)> {
             steps.extend(inside.map(|pin| (pin.into(), Action::Pin)));
         }
         let action = match area {
+            Area::System => continue,
             Area::Read => Action::Read,
             Area::Write => Action::Write,
             Area::Private => Action::Private,
