@@ -2,12 +2,13 @@
 
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Condvar, Mutex, PoisonError};
 
 #[derive(Default)]
 pub struct Commits {
     written: AtomicU64,
     flushed: Mutex<Flushed>,
+    flush_ended: Condvar,
 }
 
 /// The highest tickets that a good flush, and a failed one, covered.
@@ -15,6 +16,7 @@ pub struct Commits {
 struct Flushed {
     good: u64,
     failed: u64,
+    under_way: bool,
 }
 
 /// One write, in the order of writing.
@@ -28,18 +30,31 @@ impl Commits {
 
     /// Returns once the write is on disk. `flush` is told if none has succeeded before.
     pub fn wait(&self, ticket: Ticket, flush: impl Fn(bool) -> io::Result<()>) -> io::Result<()> {
-        let mut flushed = self.flushed.lock().unwrap_or_else(PoisonError::into_inner);
+        let lock = || self.flushed.lock().unwrap_or_else(PoisonError::into_inner);
+        let waits = |it: &mut Flushed| it.under_way && ticket.0 > it.good.max(it.failed);
+        let flushed = self.flush_ended.wait_while(lock(), waits);
+        let mut flushed = flushed.unwrap_or_else(PoisonError::into_inner);
         // The kernel reports a lost write once, so a second flush would wrongly succeed.
         if ticket.0 <= flushed.failed {
             return Err(io::Error::other("the line could not be flushed to disk"));
         }
-        if ticket.0 > flushed.good {
-            let covered = self.written.load(Ordering::SeqCst);
-            flush(flushed.good == 0)
-                .inspect_err(|_| flushed.failed = self.written.load(Ordering::SeqCst))?;
-            flushed.good = covered;
+        if ticket.0 <= flushed.good {
+            return Ok(());
         }
-        Ok(())
+        flushed.under_way = true;
+        let (covered, is_first) = (self.written.load(Ordering::SeqCst), flushed.good == 0);
+        // Unlocked, so that those whom the last flush served can leave during this one.
+        drop(flushed);
+        let result = flush(is_first);
+        let mut flushed = lock();
+        match result {
+            Ok(()) => flushed.good = covered,
+            Err(_) => flushed.failed = self.written.load(Ordering::SeqCst),
+        }
+        flushed.under_way = false;
+        drop(flushed);
+        self.flush_ended.notify_all();
+        result
     }
 }
 
