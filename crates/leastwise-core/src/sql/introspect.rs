@@ -4,19 +4,13 @@
 use sqlparser::ast::Ident;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::{Dialect, Findings, Table, is_any_word, is_word};
+use super::{Dialect, Findings, Table, is_among, is_word};
 use crate::text::quote;
 
-const TABLE_PRAGMAS: [&str; 4] = ["table_info", "table_xinfo", "index_list", "foreign_key_list"];
+const TABLE_PRAGMAS: &str = "table_info table_xinfo index_list foreign_key_list";
 /// Harmless with or without an argument.
-const CATALOGUE_PRAGMAS: [&str; 6] = [
-    "table_list",
-    "index_info",
-    "index_xinfo",
-    "integrity_check",
-    "quick_check",
-    "foreign_key_check",
-];
+const CATALOGUE_PRAGMAS: &str =
+    "table_list index_info index_xinfo integrity_check quick_check foreign_key_check";
 /// Harmless without an argument; most assign one.
 const SETTING_PRAGMAS: &str = "application_id auto_vacuum busy_timeout cache_size collation_list \
     compile_options data_version database_list encoding foreign_keys freelist_count function_list \
@@ -31,13 +25,13 @@ pub fn take(
 ) -> Option<Vec<TokenWithSpan>> {
     let mut cursor = Cursor { rest: &tokens, dialect };
     let (table, advice) = match dialect {
-        Dialect::Sqlite if cursor.word(&["pragma"]) => {
+        Dialect::Sqlite if cursor.word("pragma") => {
             (cursor.pragma(), "only a PRAGMA that describes the database is a read")
         }
-        Dialect::Mysql if cursor.word(&["show"]) => {
+        Dialect::Mysql if cursor.word("show") => {
             (cursor.show(), "only a SHOW that describes tables or settings is a read")
         }
-        Dialect::Postgres if cursor.word(&["show"]) => {
+        Dialect::Postgres if cursor.word("show") => {
             while cursor.name().is_some() {}
             (Some(Table::new(Some("pg_catalog"), "pg_settings")), "SHOW takes a setting's name")
         }
@@ -68,13 +62,13 @@ pub fn take(
 pub fn pragma_reads(pragma: &str, schema: Option<&str>, argument: Argument) -> Option<Table> {
     let catalogue = Table::new(schema, "sqlite_master");
     match argument {
-        Argument::Name(table) if TABLE_PRAGMAS.contains(&pragma) => {
+        Argument::Name(table) if is_among(pragma, TABLE_PRAGMAS) => {
             Some(Table::new(schema, &table.to_ascii_lowercase()))
         }
-        _ if TABLE_PRAGMAS.contains(&pragma) || CATALOGUE_PRAGMAS.contains(&pragma) => {
+        _ if is_among(pragma, TABLE_PRAGMAS) || is_among(pragma, CATALOGUE_PRAGMAS) => {
             Some(catalogue)
         }
-        Argument::None if SETTING_PRAGMAS.split(' ').any(|name| name == pragma) => Some(catalogue),
+        Argument::None if is_among(pragma, SETTING_PRAGMAS) => Some(catalogue),
         _ => None,
     }
 }
@@ -98,8 +92,8 @@ impl Cursor<'_> {
         Some(value)
     }
 
-    fn word(&mut self, words: &[&str]) -> bool {
-        self.next_if(|token| is_any_word(token, words).then_some(())).is_some()
+    fn word(&mut self, words: &str) -> bool {
+        self.next_if(|token| is_word(token, words).then_some(())).is_some()
     }
 
     fn mark(&mut self, mark: &Token) -> bool {
@@ -136,29 +130,29 @@ impl Cursor<'_> {
     }
 
     fn show(&mut self) -> Option<Table> {
-        while self.word(&["full", "extended", "global", "session"]) {}
+        while self.word("full extended global session") {}
         let catalogue = |name| Table::new(Some("information_schema"), name);
-        let table = if self.word(&["create"]) {
-            self.word(&["table", "view"]).then(|| self.name())??
-        } else if self.word(&["columns", "fields", "index", "indexes", "keys"]) {
-            let mut table = self.word(&["from", "in"]).then(|| self.name())??;
-            if self.word(&["from", "in"]) {
+        let table = if self.word("create") {
+            self.word("table view").then(|| self.name())??
+        } else if self.word("columns fields index indexes keys") {
+            let mut table = self.word("from in").then(|| self.name())??;
+            if self.word("from in") {
                 table.schema = Some(self.name()?.to_string());
             }
             table
-        } else if self.word(&["tables"]) || self.word(&["table"]) && self.word(&["status"]) {
-            if self.word(&["from", "in"]) {
+        } else if self.word("tables") || self.word("table") && self.word("status") {
+            if self.word("from in") {
                 self.name()?;
             }
             catalogue("tables")
-        } else if self.word(&["databases", "schemas"]) {
+        } else if self.word("databases schemas") {
             catalogue("schemata")
-        } else if self.word(&["variables"]) {
+        } else if self.word("variables") {
             mysql_settings()
         } else {
             return None;
         };
-        if self.word(&["like"]) {
+        if self.word("like") {
             self.ident()?;
         }
         Some(table)

@@ -2,7 +2,7 @@
 
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::{is_any_word, is_word};
+use super::is_word;
 
 const MAX_BYTES: usize = 4 << 20;
 const MAX_TOKENS: usize = 200_000;
@@ -85,10 +85,10 @@ fn chain(tokens: &[TokenWithSpan]) -> Result<usize, String> {
                     group = group.close_into(parent);
                 }
             }
-            _ if is_any_word(token, &["union", "except", "intersect", "minus"]) => {
+            _ if is_word(token, "union except intersect minus") => {
                 group.links += 1;
             }
-            _ if is_word(token, "join") || is_word(token, "straight_join") => {
+            _ if is_word(token, "join straight_join") => {
                 group.links += JOIN_WEIGHT;
             }
             _ => {}

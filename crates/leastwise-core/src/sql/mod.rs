@@ -11,6 +11,7 @@ mod limits;
 mod names;
 mod respell;
 mod rows;
+mod salvage;
 mod schema;
 mod scope;
 mod walk;
@@ -91,28 +92,27 @@ fn examine(query: &str, dialect: Dialect, found: &mut Findings) -> Result<(), St
     if let Some(error) = lexed.error {
         found.unknown(format!("the SQL has {error}; correct it"));
     }
-    let stack = limits::stack_needed(&lexed.statements)?;
-    let statements = || {
-        for tokens in lexed.statements {
-            statement(tokens, dialect, found);
-        }
-    };
+    let mut statements = Vec::new();
+    for tokens in lexed.statements {
+        functions::check_operators(&tokens, found);
+        let rest = introspect::take(tokens, dialect, found);
+        statements.extend(rest.map(|tokens| respell::respell(tokens, dialect)));
+    }
+    let stack = limits::stack_needed(&statements)?;
+    let parse_all = || statements.into_iter().for_each(|tokens| statement(tokens, dialect, found));
     // Parsing, visiting and dropping a tree all recurse, so they get a stack sized for this query.
     thread::scope(|scope| {
-        let worker = thread::Builder::new().stack_size(stack).spawn_scoped(scope, statements);
+        let worker = thread::Builder::new().stack_size(stack).spawn_scoped(scope, parse_all);
         let worker = worker.map_err(|error| format!("the SQL could not be analysed: {error}"))?;
         worker.join().map_err(|_| "the SQL parser failed on this query; rephrase it".to_owned())
     })
 }
 
 fn statement(tokens: Vec<TokenWithSpan>, dialect: Dialect, found: &mut Findings) {
-    functions::check_operators(&tokens, found);
-    let Some(tokens) = introspect::take(tokens, dialect, found) else { return };
-    let tokens = respell::respell(tokens, dialect);
     let mut walk = walk::Walk::new(&tokens, dialect, found);
     let mut parser = Parser::new(dialect.grammar())
         .with_recursion_limit(limits::MAX_RECURSION)
-        .with_tokens_with_locations(tokens);
+        .with_tokens_with_locations(tokens.clone());
     let parsed = parser.parse_statement().and_then(|statement| {
         walk.run(&statement);
         match parser.peek_token_ref() {
@@ -121,24 +121,24 @@ fn statement(tokens: Vec<TokenWithSpan>, dialect: Dialect, found: &mut Findings)
         }
     });
     match parsed {
+        Ok(()) if !walk.misread => return,
         Ok(()) => {}
         Err(ParserError::RecursionLimitExceeded) => {
             found.unknown("the SQL nests too deeply; flatten it with a WITH clause");
         }
         Err(ParserError::ParserError(error) | ParserError::TokenizerError(error)) => {
-            found.unknown(format!(
-                "the SQL was not understood ({}); correct it or use plainer SQL",
-                quote(&error)
-            ))
+            let error = quote(&error);
+            found.unknown(format!("the SQL was not understood ({error}); correct or simplify it"));
         }
     }
+    salvage::salvage(&tokens, dialect, found);
 }
 
-/// Whether `token` is this word, unquoted and in any case.
-fn is_word(token: &Token, word: &str) -> bool {
-    matches!(token, Token::Word(w) if w.quote_style.is_none() && w.value.eq_ignore_ascii_case(word))
+/// Whether `token` is one of the space-separated `words`, unquoted and in any case.
+fn is_word(token: &Token, words: &str) -> bool {
+    matches!(token, Token::Word(word) if word.quote_style.is_none() && is_among(&word.value, words))
 }
 
-fn is_any_word(token: &Token, words: &[&str]) -> bool {
-    words.iter().any(|word| is_word(token, word))
+fn is_among(word: &str, words: &str) -> bool {
+    words.split(' ').any(|known| known.eq_ignore_ascii_case(word))
 }

@@ -2,12 +2,12 @@
 
 use sqlparser::ast::{
     AlterColumnOperation, AlterTableOperation as Alter, CascadeOption, ColumnOption, CommentObject,
-    CreateTable, CreateTableLikeKind, CreateTableOptions, DropBehavior, ObjectName, ObjectType,
-    RenameTableNameKind, SqlOption, Statement, TableConstraint,
+    CreateTable, CreateTableLikeKind, CreateTableOptions, DataType, DropBehavior, ObjectName,
+    ObjectType, RenameTableNameKind, SqlOption, Statement, TableConstraint,
 };
 
 use super::walk::Walk;
-use super::{Dialect, Table};
+use super::{Dialect, Table, is_among};
 
 /// Other options can point a table at files, servers or other tables.
 const PLAIN_OPTIONS: [&str; 10] = [
@@ -76,9 +76,12 @@ impl Walk<'_> {
         self.change(name);
         for column in &create.columns {
             self.column(name, column.options.iter().map(|option| &option.option));
-            // sqlparser takes `LIKE t` among other columns for a column named `like`.
-            if column.name.quote_style.is_none() && column.name.value.eq_ignore_ascii_case("like") {
-                self.unsupported("LIKE among other columns");
+            // sqlparser can take `LIKE t` for a column named `like` of type `t`.
+            if column.name.quote_style.is_none() && is_among(&column.name.value, "like") {
+                match &column.data_type {
+                    DataType::Custom(other, _) => self.read(other),
+                    _ => self.unsupported("LIKE with a table named as a type"),
+                }
             }
         }
         create.constraints.iter().for_each(|constraint| self.constraint(name, constraint));

@@ -13,18 +13,20 @@ use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 use super::fields::Fields;
 use super::introspect::{self, Argument};
 use super::scope::Scopes;
-use super::{Dialect, Findings, Table, functions, is_any_word, is_word, names};
+use super::{Dialect, Findings, Table, functions, is_among, is_word, names};
 use crate::text::quote;
 
 /// No server takes these for names, but sqlparser can, and then misses the clause they begin.
-const RESERVED: [&str; 11] = [
-    "select", "from", "join", "into", "table", "union", "using", "where", "update", "delete",
-    "insert",
-];
+const RESERVED: &str = "select from join into table union using where update delete insert";
+/// PostgreSQL calls these without brackets, in `FROM` too.
+const BARE_FUNCTIONS: &str =
+    "current_catalog current_role current_schema current_user session_user system_user user";
 
 pub struct Walk<'a> {
     pub dialect: Dialect,
     pub found: &'a mut Findings,
+    /// A keyword was parsed as a name, so the tree may lack tables.
+    pub misread: bool,
     /// The tables in `FROM` position that a statement changes, known by address.
     targets: HashSet<*const TableFactor>,
     scopes: Scopes,
@@ -36,20 +38,21 @@ pub struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     pub fn new(tokens: &[TokenWithSpan], dialect: Dialect, found: &'a mut Findings) -> Self {
-        let also: &[&str] = match dialect {
-            Dialect::Postgres => &["only", "lateral", "returning", "for"],
-            Dialect::Mysql => &["straight_join", "ignore", "low_priority", "for"],
-            Dialect::Sqlite => &["returning"],
+        let also = match dialect {
+            Dialect::Postgres => "only lateral returning for",
+            Dialect::Mysql => "straight_join ignore low_priority for",
+            Dialect::Sqlite => "returning",
         };
         let reserved = tokens.iter().zip(tokens.iter().skip(1)).filter_map(|(before, word)| {
             let is_label = before.token == Token::Period || is_word(&before.token, "as");
-            let is_reserved = is_any_word(&word.token, &RESERVED) || is_any_word(&word.token, also);
+            let is_reserved = is_word(&word.token, RESERVED) || is_word(&word.token, also);
             (is_reserved && !is_label).then_some(word.span.start)
         });
         let opening: Vec<_> = tokens.iter().take(2).map(|word| word.token.to_string()).collect();
         Self {
             dialect,
             found,
+            misread: false,
             targets: HashSet::new(),
             scopes: Scopes::new(dialect),
             fields: Fields::default(),
@@ -123,7 +126,10 @@ impl<'a> Walk<'a> {
         } else if args.is_some() {
             self.fields.function(&table.name, alias);
             functions::check_call(name, self.dialect, self.found);
-        } else if !(self.dialect == Dialect::Mysql && is_dual(name)) {
+        } else if !(self.dialect == Dialect::Mysql && is_bare(name, "dual")) {
+            if is_bare(name, BARE_FUNCTIONS) {
+                self.fields.function(&table.name, alias);
+            }
             self.found.reads.insert(table);
         }
     }
@@ -266,6 +272,7 @@ impl Visitor for Walk<'_> {
         let is_function =
             self.dialect == Dialect::Mysql && ident.value.eq_ignore_ascii_case("insert");
         if self.reserved.contains(&ident.span.start) && !is_function {
+            self.misread = true;
             self.found.unknown(format!(
                 "the SQL near {} on line {} can be read in two ways; quote any name that is also \
                  a keyword",
@@ -277,9 +284,10 @@ impl Visitor for Walk<'_> {
     }
 }
 
-fn is_dual(name: &ObjectName) -> bool {
+/// Whether `name` is one of `words`, with no schema or quotes.
+fn is_bare(name: &ObjectName, words: &str) -> bool {
     matches!(names::parts(name).as_deref(),
-        Some([only]) if only.quote_style.is_none() && only.value.eq_ignore_ascii_case("dual"))
+        Some([only]) if only.quote_style.is_none() && is_among(&only.value, words))
 }
 
 fn pragma_argument(args: Option<&[FunctionArg]>) -> Argument<'_> {

@@ -1,3 +1,4 @@
 #![allow(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
 
 mod properties;
+mod sql;

@@ -28,12 +28,11 @@ pub fn read(text: &str, files: &mut Files) -> Result<(), String> {
     let mut after_hunk = false;
     while let Some(line) = lines.next() {
         let after_pair = recent[0].starts_with("--- ") && recent[1].starts_with("+++ ");
-        if after_pair && after_hunk && line.starts_with("@@") {
-            // The counts swallowed this header, but a tool that ignores them would use it.
+        if after_pair && line.starts_with("@@") {
+            // The last hunk's counts may have swallowed this header, which some tools still use.
             recent.iter().try_for_each(|header| reader.line(header, ""))?;
         }
         reader.line(line, recent[1])?;
-        // Tools that count saw no header in a pair that a hunk swallowed, but do go on to this hunk.
         let body = (after_pair || after_hunk).then(|| skip_hunk(line, lines.clone())).flatten();
         after_hunk = body.is_some();
         (lines, recent) = body.unwrap_or((lines, [recent[1], line]));
@@ -96,7 +95,7 @@ impl Reader<'_> {
         let line = unindent(raw);
         let section = &mut self.section;
         let named = !(section.old.is_empty() && section.new.is_empty() && section.other.is_empty());
-        let in_body = self.seen_hunk && !named && raw.starts_with(' ');
+        let in_body = self.seen_hunk && !named && raw != line;
         if line.starts_with("@@") {
             self.seen_hunk = true;
             return self.finish(true);

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use sqlparser::ast::{Ident, ObjectName};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::{Dialect, Findings, Table, is_word};
+use super::{Dialect, Findings, Table, is_among, is_word};
 use crate::text::quote;
 
 type Names = LazyLock<HashSet<&'static str>>;
@@ -72,7 +72,7 @@ pub fn check_operators(tokens: &[TokenWithSpan], found: &mut Findings) {
     };
     for TokenWithSpan { token, .. } in tokens {
         if let Token::CustomBinaryOperator(operator) = token
-            && !OPERATORS.split(' ').any(|known| known == operator)
+            && !is_among(operator, OPERATORS)
         {
             unknown(operator);
         }
