@@ -50,7 +50,12 @@ impl Scopes {
 
     pub fn hides(&self, name: &Ident) -> bool {
         let key = self.key(name);
-        self.frames.iter().any(|frame| {
+        // MariaDB looks no further out than the `WITH` whose body it is in, and reads the table.
+        let outermost = match self.dialect {
+            Dialect::Mysql => self.frames.iter().rposition(|frame| frame.inside.is_some()),
+            _ => None,
+        };
+        self.frames.iter().skip(outermost.unwrap_or(0)).any(|frame| {
             let Some(&defined) = frame.names.get(&key) else { return false };
             let Some(inside) = frame.inside else { return true };
             match (self.dialect, frame.recursive) {
