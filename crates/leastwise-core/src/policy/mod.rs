@@ -3,6 +3,7 @@
 mod diagnostic;
 mod load;
 mod server;
+mod serving;
 mod tool;
 
 use std::collections::{BTreeMap, HashMap};
@@ -13,6 +14,7 @@ use wildmatch::WildMatch;
 
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
 pub use server::{Builtin, Launch, Login, Relay, Security, Server, Smtp};
+pub use serving::{Claims, Identity, Limits, Rate};
 pub use tool::Runner;
 pub(crate) use tool::{Arg, Bound, Limit, Returns, Role, Template, Tool, ToolView};
 
@@ -54,6 +56,8 @@ pub struct Policy {
     builtins: Vec<Builtin>,
     smtp: Smtp,
     audit: Audit,
+    identity: Option<Identity>,
+    limits: Limits,
     warnings: Diagnostics,
 }
 

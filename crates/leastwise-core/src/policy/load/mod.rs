@@ -7,6 +7,7 @@ mod rules;
 #[cfg(test)]
 mod schema_tests;
 mod servers;
+mod serving;
 mod settings;
 mod tools;
 
@@ -23,7 +24,7 @@ use crate::rules::{Anchors, Protection};
 use reader::{Document, Node, suggest};
 use tools::Catalogue;
 
-const KEYS: [&str; 12] = [
+const KEYS: [&str; 14] = [
     "version",
     "otherwise",
     "builtin",
@@ -34,6 +35,8 @@ const KEYS: [&str; 12] = [
     "servers",
     "records",
     "profiles",
+    "identity",
+    "limits",
     "audit",
     "smtp",
 ];
@@ -93,6 +96,8 @@ pub(super) fn policy(text: &str, places: Places, disk: &dyn Disk) -> Result<Poli
     let records = table("records").into_iter().filter_map(record).collect();
     let profile = |entry: Node| (entry.key.into(), profile(entry, &catalogue, otherwise, context));
     let profiles = table("profiles").into_iter().map(profile).collect();
+    let identity = top.get("identity").and_then(serving::identity);
+    let limits = serving::limits(top.get("limits"));
     let rules = rules::read(top, context);
     let (smtp, audit) = (settings::smtp(top.get("smtp")), settings::audit(top.get("audit")));
 
@@ -115,6 +120,8 @@ pub(super) fn policy(text: &str, places: Places, disk: &dyn Disk) -> Result<Poli
         builtins,
         smtp,
         audit,
+        identity,
+        limits,
         warnings: document.diagnostics(),
     })
 }

@@ -28,6 +28,9 @@ fn the_schema_names_what_the_loader_reads() {
         ("$defs.server.properties.pack.enum", &tools::PACKS.map(|(name, _)| name)),
         ("$defs.record.properties", &records::KEYS),
         ("$defs.profile.properties", &PROFILE_KEYS),
+        ("$defs.identity.properties", &serving::IDENTITY_KEYS),
+        ("$defs.identity.properties.claims.properties", &serving::CLAIM_KEYS),
+        ("$defs.limits.properties", &serving::LIMIT_KEYS),
         ("$defs.audit.properties", &settings::AUDIT_KEYS),
         ("$defs.smtp.properties", &settings::SMTP_KEYS),
     ];
