@@ -7,6 +7,9 @@
 pub mod audit;
 mod events;
 mod gate;
+#[cfg(feature = "identity")]
+#[doc(hidden)]
+pub mod identity;
 mod mask;
 mod owners;
 mod permit;

@@ -1,5 +1,6 @@
 //! The one path from a call to a permit.
 
+mod advice;
 mod outcome;
 mod reload;
 
@@ -42,6 +43,7 @@ pub struct Gate {
     log: Log,
     records: RecordFiles,
     report: Box<dyn Fn(&str) + Send + Sync>,
+    observe: Box<dyn Fn(&Decision) + Send + Sync>,
 }
 
 #[must_use]
@@ -92,6 +94,7 @@ impl Gate {
             places,
             records: RecordFiles::default(),
             report: Box::new(|_| {}),
+            observe: Box::new(|_| {}),
         })
     }
 
@@ -101,6 +104,18 @@ impl Gate {
         self.report = Box::new(report);
     }
 
+    /// Sets who hears the decision on each call, once it is final. Checks are not calls.
+    #[doc(hidden)]
+    pub fn on_decision(&mut self, observe: impl Fn(&Decision) + Send + Sync + 'static) {
+        self.observe = Box::new(observe);
+    }
+
+    /// Passes a front door's trouble to whoever hears the gate's own.
+    #[doc(hidden)]
+    pub fn report(&self, problem: &str) {
+        (self.report)(problem);
+    }
+
     pub fn state_dir(&self) -> &Path {
         &self.places.state
     }
@@ -108,9 +123,12 @@ impl Gate {
     /// The decision that the call would get. Runs and records nothing.
     pub fn check(&self, call: &Call) -> Decision {
         let policy = self.policy_unrecorded();
-        let mut case = Case::new(String::new(), call.clone(), policy);
+        self.without_lookups(&mut Case::new(String::new(), call.clone(), policy))
+    }
+
+    fn without_lookups(&self, case: &mut Case) -> Decision {
         loop {
-            match self.gather(&mut case) {
+            match self.gather(case) {
                 Ok(decision) => return decision,
                 Err(record) => {
                     let cause = "that takes a call of the lookup tool, and a check runs nothing";
@@ -154,7 +172,9 @@ impl Gate {
             &DecisionEvent::new(&new_id(), &call, &decision, &policy),
             &policy,
         );
-        recorded.err().unwrap_or(decision)
+        let decision = recorded.err().unwrap_or(decision);
+        (self.observe)(&decision);
+        decision
     }
 
     fn advance(&self, mut case: Case) -> Step {
@@ -207,9 +227,9 @@ impl Gate {
         if decision.verdict != Verdict::Deny {
             event = event.sending(&call.args, &plan.args, &policy);
         }
-        if let Err(refusal) = self.record("decision", &event.serving(parent.as_deref()), &policy) {
-            return Step::Stop(refusal);
-        }
+        let recorded = self.record("decision", &event.serving(parent.as_deref()), &policy);
+        let decision = recorded.err().unwrap_or(decision);
+        (self.observe)(&decision);
         if decision.verdict != Verdict::Allow {
             return Step::Stop(decision);
         }

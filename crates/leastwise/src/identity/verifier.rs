@@ -1,0 +1,147 @@
+//! The one check that every token passes.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use leastwise_core::policy::Identity;
+use sha2::{Digest, Sha256};
+
+use super::cache::Cache;
+use super::{MAX_TOKEN_BYTES, ProviderKeys, Rejection, SigningKey, Verified, own, provider};
+use crate::source::Stamp;
+
+/// How long tokens outlive the deletion of their key.
+const KEY_RECHECK: Duration = Duration::from_secs(1);
+
+/// Verifies tokens, and remembers the good ones. It can be shared between threads.
+pub struct Verifier {
+    state: PathBuf,
+    current: Mutex<Current>,
+}
+
+struct Current {
+    /// Replaced, never edited, so a check that raced with a change cannot reach the cache.
+    trust: Arc<Trust>,
+    cache: Cache,
+    key_stamp: Option<Stamp>,
+    key_checked: Instant,
+}
+
+/// Everything that a verdict on a token depends on, but the time.
+#[derive(Clone)]
+struct Trust {
+    own: Option<Arc<SigningKey>>,
+    identity: Option<Identity>,
+    keys: Option<Arc<ProviderKeys>>,
+}
+
+impl Verifier {
+    /// Makes the state folder's signing key if there is none.
+    pub fn open(state: &Path) -> io::Result<Self> {
+        let key_stamp = Stamp::of(&SigningKey::path(state));
+        let own = Some(Arc::new(SigningKey::open(state)?));
+        let trust = Arc::new(Trust { own, identity: None, keys: None });
+        let current =
+            Current { trust, cache: Cache::default(), key_stamp, key_checked: Instant::now() };
+        Ok(Self { state: state.into(), current: Mutex::new(current) })
+    }
+
+    /// Replaces the provider's keys. Tokens that were signed with a withdrawn one stop working.
+    pub fn trust(&self, keys: ProviderKeys) {
+        let mut current = self.current();
+        if current.trust.keys.as_deref() != Some(&keys) {
+            current.change(|trust| trust.keys = Some(Arc::new(keys)));
+        }
+    }
+
+    /// `identity` is that of the policy in force.
+    pub fn verify(
+        &self,
+        token: &str,
+        identity: Option<&Identity>,
+        now: Timestamp,
+    ) -> Result<Verified, Rejection> {
+        if token.len() > MAX_TOKEN_BYTES {
+            return Err(Rejection::Malformed);
+        }
+        let mut verified = self.genuine(token, identity, now)?;
+        if verified.caller.principal.valid_until.is_none_or(|end| end <= now) {
+            return Err(Rejection::Expired);
+        }
+        if verified.serial.is_none() {
+            verified.caller.token = Some(token.into());
+        }
+        Ok(verified)
+    }
+
+    fn genuine(
+        &self,
+        token: &str,
+        identity: Option<&Identity>,
+        now: Timestamp,
+    ) -> Result<Verified, Rejection> {
+        let fingerprint = Sha256::digest(token).into();
+        let mut current = self.current();
+        if current.trust.identity.as_ref() != identity {
+            current.change(|trust| trust.identity = identity.cloned());
+        }
+        // An unseen token may be the first of a new key.
+        if current.key_checked.elapsed() > KEY_RECHECK || current.cache.get(&fingerprint).is_none()
+        {
+            current.follow_key(&self.state);
+        }
+        if let Some(known) = current.cache.get(&fingerprint) {
+            return Ok(known.clone());
+        }
+        let trust = current.trust.clone();
+        drop(current);
+        let verified = trust.verify(token, now)?;
+        let mut current = self.current();
+        if Arc::ptr_eq(&trust, &current.trust) {
+            current.cache.insert(fingerprint, token.len(), verified.clone());
+        }
+        Ok(verified)
+    }
+
+    fn current(&self) -> MutexGuard<'_, Current> {
+        self.current.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Current {
+    fn change(&mut self, edit: impl FnOnce(&mut Trust)) {
+        let mut trust = Trust::clone(&self.trust);
+        edit(&mut trust);
+        (self.trust, self.cache) = (Arc::new(trust), Cache::default());
+    }
+
+    fn follow_key(&mut self, state: &Path) {
+        self.key_checked = Instant::now();
+        let stamp = Stamp::of(&SigningKey::path(state));
+        // A read that failed, for want of descriptors perhaps, is tried again.
+        if stamp != self.key_stamp || (stamp.is_some() && self.trust.own.is_none()) {
+            let key = SigningKey::read(state).ok().map(Arc::new);
+            if key.is_some() || self.trust.own.is_some() {
+                self.change(|trust| trust.own = key);
+            }
+            self.key_stamp = stamp;
+        }
+    }
+}
+
+impl Trust {
+    fn verify(&self, token: &str, now: Timestamp) -> Result<Verified, Rejection> {
+        match (token.strip_prefix(own::PREFIX), &self.identity) {
+            (Some(_), Some(identity)) if !identity.own_tokens => Err(Rejection::OwnTokensOff),
+            (Some(signed), _) => self.own.as_ref().ok_or(Rejection::Signature)?.verify(signed),
+            (None, Some(identity)) => {
+                let keys = self.keys.as_deref().filter(|keys| keys.issuer == identity.issuer);
+                provider::verify(token, identity, keys, now)
+            }
+            (None, None) => Err(Rejection::Malformed),
+        }
+    }
+}
