@@ -5,6 +5,8 @@ mod check;
 mod demo;
 mod lint;
 mod options;
+mod serve;
+mod token;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -32,6 +34,10 @@ enum Command {
     Demo(demo::Args),
     /// Explain the decision on a call, without running or recording it
     Check(check::Args),
+    /// Serve the gate over HTTP, to many users
+    Serve(serve::Args),
+    /// Print a bearer token for `serve`
+    Token(token::Args),
     /// Search and follow the audit log, or prove it whole
     Audit(audit::Args),
     /// Find faults in the policy
@@ -43,6 +49,8 @@ fn main() -> ExitCode {
     let result = match command {
         Command::Demo(args) => demo::run(args),
         Command::Check(args) => check::run(args, &files),
+        Command::Serve(args) => serve::run(args, &files),
+        Command::Token(args) => token::run(args, &files),
         Command::Audit(args) => audit::run(args, &files),
         Command::Lint(args) => lint::run(args, &files),
     };

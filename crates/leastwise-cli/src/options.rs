@@ -1,8 +1,10 @@
 //! Flags that several commands share.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Context;
+use jiff::{SignedDuration, Span, SpanRelativeTo};
 use leastwise::{Caller, Gate, Options, Principal, places};
 
 #[derive(clap::Args)]
@@ -69,4 +71,14 @@ impl Identity {
         };
         Caller { principal, profile: self.profile.clone(), token: None }
     }
+}
+
+/// Reads `30s`, `15m`, `8h` or `7d`.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let span =
+        text.parse().and_then(|span: Span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    let duration = span.ok().filter(SignedDuration::is_positive);
+    duration
+        .map(SignedDuration::unsigned_abs)
+        .ok_or("write a length of time, such as 30s, 15m, 8h or 7d")
 }

@@ -24,9 +24,10 @@ pub fn line(record: &Record, stored: &[u8], out: &mut impl Write) -> io::Result<
     let tool = record.tool.as_deref().map_or("(no tool)".into(), |tool| word(tool).into_owned());
     let labelled = |label: &str, key| fields.text(key).map(|text| format!("{label} {text}"));
     let (label, parts, notes): (_, Vec<Option<String>>, &[&str]) = match record.event.as_str() {
-        "decision" | "hop" => (
+        "decision" | "hop" | "check" => (
             record.decision.clone(),
             vec![
+                (record.event == "check").then(|| "(check only)".into()),
                 Some(tool),
                 who(record),
                 labelled("as", "profile"),
