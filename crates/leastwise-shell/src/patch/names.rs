@@ -10,7 +10,7 @@ pub struct Header {
     pub absent: bool,
 }
 
-pub fn header(text: &str) -> Option<Header> {
+pub fn header(text: &str, under_git_header: bool) -> Option<Header> {
     let text = text.trim_ascii_start();
     let (mut names, date) = if text.starts_with('"') {
         let (name, date) = unquote(text)?;
@@ -25,10 +25,12 @@ pub fn header(text: &str) -> Option<Header> {
         }
         (vec![name.to_owned(), name.trim_ascii_end().to_owned()], date)
     } else {
-        // With no tab, GNU patch stops at the first space and git at the date.
+        // With no tab, GNU patch stops at the first space, and git at the date or, under its own
+        // header, at the end of the line.
         let (name, date) = split_date(text);
         let first = text.split(is_space).next().unwrap_or_default();
-        (vec![name.to_owned(), name.trim_ascii_end().to_owned(), first.to_owned()], date)
+        let longest = if under_git_header { text } else { name };
+        ([longest, name.trim_ascii_end(), first].map(str::to_owned).into(), date)
     };
     let null = names.iter().any(|name| name == "/dev/null");
     names.retain(|name| !name.is_empty() && name.trim_ascii_end() != "/dev/null");

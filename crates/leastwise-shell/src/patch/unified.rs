@@ -3,13 +3,16 @@
 //! A hunk's body is skipped only where every tool agrees on it: its counts are right, it is not
 //! indented, and it directly follows its header or another such hunk. Any other line may be a header.
 
+use std::collections::HashSet;
 use std::iter::Peekable;
 use std::str::Lines;
 
 use super::names::{self, Header};
-use super::{Files, codex};
+use super::{Files, codex, strip_components};
 
 const REGULAR_FILE: std::ops::RangeInclusive<u32> = 0o100_000..=0o100_777;
+/// What git makes of `/dev/null` in a git header that lacks its `new` or `deleted file mode` line.
+const NULL_AS_NAME: &str = "dev/null";
 const MODE_LINES: [&str; 4] = ["new file mode ", "deleted file mode ", "old mode ", "new mode "];
 
 /// Whether git or GNU patch could find a diff in text that is meant for another tool.
@@ -78,6 +81,8 @@ struct Section {
     /// The names after `diff --git` could not be told apart, so `rename` lines must give them.
     unsplit: bool,
     moved_to: bool,
+    creates: bool,
+    copies: bool,
     removes_old: bool,
     removes_all: bool,
     unreadable: bool,
@@ -106,10 +111,16 @@ impl Reader<'_> {
         } else if line.starts_with("*** ") && unindent(previous).starts_with("********") {
             return Err(other_format("a context diff"));
         } else if let Some(text) = line.strip_prefix("--- ") {
-            let names = section.header(text).names;
+            let Header { names, absent } = section.header(text);
+            if absent && names.is_empty() && section.git && !section.creates {
+                section.old.push(format!("a/{NULL_AS_NAME}"));
+            }
             section.old.extend(names);
         } else if let Some(text) = line.strip_prefix("+++ ") {
             let Header { names, absent } = section.header(text);
+            if absent && names.is_empty() && section.git && !section.removes_all {
+                section.new.push(format!("b/{NULL_AS_NAME}"));
+            }
             section.new.extend(names);
             section.removes_all |= absent;
         } else if let Some(text) = line.strip_prefix("Index:").or(line.strip_prefix("*** ")) {
@@ -154,13 +165,19 @@ impl Reader<'_> {
                     .to_owned(),
             );
         }
-        let prefixed = section.old.iter().all(|name| name.starts_with("a/"))
+        let paired = section.old.iter().all(|name| name.starts_with("a/"))
             && section.new.iter().all(|name| name.starts_with("b/"));
+        let prefixed = |name: &str, prefix| paired || section.git && name.starts_with(prefix);
+        // Under a git header, two different names make a rename even with no `rename` line.
+        let [old, new] = [&section.old, &section.new].map(|names| {
+            names.iter().map(|name| strip_components(name, 1)).collect::<HashSet<_>>()
+        });
+        let renames = section.removes_old || section.git && !section.copies && old != new;
         for name in &section.old {
-            self.files.add(name, section.removes_all || section.removes_old, prefixed)?;
+            self.files.add(name, section.removes_all || renames, prefixed(name, "a/"))?;
         }
         for name in &section.new {
-            self.files.add(name, section.removes_all, prefixed)?;
+            self.files.add(name, section.removes_all, prefixed(name, "b/"))?;
         }
         section.other.iter().try_for_each(|name| self.files.add(name, section.removes_all, false))
     }
@@ -168,7 +185,7 @@ impl Reader<'_> {
 
 impl Section {
     fn header(&mut self, text: &str) -> Header {
-        names::header(text).unwrap_or_else(|| {
+        names::header(text, self.git).unwrap_or_else(|| {
             self.unreadable = true;
             Header { names: Vec::new(), absent: false }
         })
@@ -184,13 +201,16 @@ impl Section {
         let (list, prefix) = match (verb, side) {
             ("rename", "from" | "old") | ("copy", "from") => (&mut self.old, "a"),
             ("rename", "to" | "new") | ("copy", "to") => (&mut self.new, "b"),
-            _ => return self.removes_all |= (verb, side) == ("deleted", "file"),
+            ("new", "file") => return self.creates = true,
+            ("deleted", "file") => return self.removes_all = true,
+            _ => return,
         };
         match names::whole(name) {
             Some(name) => list.push(format!("{prefix}/{name}")),
             None => self.unreadable = true,
         }
         self.removes_old |= verb == "rename";
+        self.copies |= verb == "copy";
         self.moved_to |= prefix == "b" && !self.old.is_empty();
     }
 }
