@@ -4,6 +4,7 @@ mod audit;
 mod check;
 mod demo;
 mod lint;
+mod mcp;
 mod options;
 mod serve;
 mod token;
@@ -38,6 +39,8 @@ enum Command {
     Serve(serve::Args),
     /// Print a bearer token for `serve`
     Token(token::Args),
+    /// Serve MCP on standard input and output, in front of the policy's servers
+    Mcp(mcp::Args),
     /// Search and follow the audit log, or prove it whole
     Audit(audit::Args),
     /// Find faults in the policy
@@ -51,6 +54,7 @@ fn main() -> ExitCode {
         Command::Check(args) => check::run(args, &files),
         Command::Serve(args) => serve::run(args, &files),
         Command::Token(args) => token::run(args, &files),
+        Command::Mcp(args) => mcp::run(args, &files),
         Command::Audit(args) => audit::run(args, &files),
         Command::Lint(args) => lint::run(args, &files),
     };

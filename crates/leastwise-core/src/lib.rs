@@ -16,7 +16,7 @@ pub mod sql;
 pub mod text;
 mod web;
 
-pub use analyse::{Plan, analyse, judge_address, judge_url, plan_lookup};
+pub use analyse::{Item, Plan, analyse, judge_address, judge_url, plan_item, plan_lookup};
 pub use call::{Call, Caller, MAX_CALL_BYTES, Principal};
 pub use decide::{Facts, Progress, decide};
 pub use decision::{Code, Decision, Effect, Verb, Verdict};

@@ -3,6 +3,7 @@
 mod args;
 mod files;
 mod findings;
+mod item;
 mod limits;
 mod names;
 mod network;
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use leastwise_shell::{Disk, resolve};
 
+pub use item::{Item, plan_item};
 pub use network::{judge_address, judge_url};
 
 use crate::json::Object;

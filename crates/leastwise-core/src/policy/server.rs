@@ -83,6 +83,14 @@ impl Server {
         self.prompts.iter().any(|pattern| pattern.matches(name))
     }
 
+    pub fn lists_resources(&self) -> bool {
+        !self.resources.is_empty()
+    }
+
+    pub fn lists_prompts(&self) -> bool {
+        !self.prompts.is_empty()
+    }
+
     /// Values in `env` that look like credentials.
     pub fn credentials(&self) -> impl Iterator<Item = &str> {
         let secret = self.launch.env.iter().filter(|(name, _)| crate::text::names_secret(name));

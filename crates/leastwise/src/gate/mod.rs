@@ -2,6 +2,7 @@
 
 mod advice;
 mod outcome;
+mod relayed;
 mod reload;
 
 use std::io;

@@ -1,0 +1,25 @@
+//! `leastwise mcp`: the gateway on standard input and output.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use crate::options::{Files, Identity};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    identity: Identity,
+}
+
+pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
+    let (gate, caller) = (Arc::new(files.open_gate()?), args.identity.caller());
+    if let Err(refusal) = gate.policy().check_profile(&caller) {
+        crate::warn(&format!("leastwise: every call will be denied: {}", refusal.reason));
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(leastwise_gateway::mcp::serve_stdio(gate, caller));
+    // A read of standard input cannot be interrupted, and dropping the runtime would wait for it.
+    runtime.shutdown_background();
+    served?;
+    Ok(ExitCode::SUCCESS)
+}

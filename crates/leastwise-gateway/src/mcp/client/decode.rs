@@ -1,0 +1,248 @@
+//! A client's bytes to what it asks for. Whatever could be read in two ways is refused.
+
+use leastwise_core::MAX_CALL_BYTES;
+use leastwise_core::json::{Json, Object, ParseError};
+use leastwise_core::text::quote;
+
+use crate::mcp::lines::Line;
+use crate::mcp::protocol::{self, Feature, LEGACY, List, MODERN, code, meta};
+use crate::mcp::raw::Members;
+use crate::mcp::request::{Action, Invocation};
+use crate::mcp::salvage::Label;
+
+/// Members that a server acts on, in lower case with only letters and digits.
+const MEANINGFUL: [&str; 10] = [
+    "name",
+    "arguments",
+    "uri",
+    "meta",
+    "method",
+    "params",
+    "task",
+    "inputresponses",
+    "requeststate",
+    "proto",
+];
+/// Members that ask for what the gateway does not carry.
+const NOT_CARRIED: [&str; 3] = ["task", "inputResponses", "requestState"];
+/// Keys of `_meta` that describe the hop from the client, not the call.
+const HOP_META: [&str; 5] =
+    [meta::VERSION, meta::CAPABILITIES, meta::CLIENT, meta::LOG_LEVEL, meta::PROGRESS];
+
+pub enum Message {
+    Request {
+        id: Json,
+        modern: bool,
+        ask: Ask,
+    },
+    Cancel {
+        id: Json,
+        reason: String,
+    },
+    /// To be recorded as a deny.
+    Unreadable(Unreadable),
+    /// A blank line, a response, or a notification that means nothing to the gateway.
+    Nothing,
+}
+
+pub enum Ask {
+    Initialize {
+        version: Option<String>,
+    },
+    Discover,
+    Ping,
+    Listen(Vec<Feature>),
+    Relayed {
+        action: Action,
+        progress_token: Option<Json>,
+    },
+    /// To be answered with this error.
+    Invalid(Members),
+}
+
+pub struct Unreadable {
+    pub label: Label,
+    pub cause: String,
+    pub answer: Answer,
+}
+
+/// How an unreadable message is answered.
+pub enum Answer {
+    /// With a tool's error if it is a call with an id, else with this error code.
+    Refusal(i64),
+    /// With this error of the protocol's, which a client acts on.
+    Error(Members),
+    /// Not at all: it was sent as a notification.
+    Silence,
+}
+
+pub fn message(line: Line) -> Message {
+    let unreadable = |label, code, cause| {
+        Message::Unreadable(Unreadable { label, cause, answer: Answer::Refusal(code) })
+    };
+    let bytes = match line {
+        Line::Whole(bytes) if bytes.trim_ascii().is_empty() => return Message::Nothing,
+        Line::Whole(bytes) => bytes,
+        Line::Oversized(label) => {
+            let cause =
+                format!("the message is too large: the limit is {} MiB", MAX_CALL_BYTES >> 20);
+            return unreadable(label, code::INVALID_REQUEST, cause);
+        }
+    };
+    let (code, cause) = match Json::parse(&bytes) {
+        Ok(Json::Object(object)) => match envelope(object, &bytes) {
+            Ok(message) => return message,
+            Err(cause) => (code::INVALID_REQUEST, cause),
+        },
+        Ok(Json::Array(_)) => {
+            (code::INVALID_REQUEST, "a batch is not accepted; send one message a line".into())
+        }
+        Ok(other) => {
+            (code::INVALID_REQUEST, format!("a message is an object, not {}", other.kind()))
+        }
+        Err(error @ ParseError::Syntax(_)) => (code::PARSE, error.to_string()),
+        Err(error) => (code::INVALID_REQUEST, error.to_string()),
+    };
+    unreadable(Label::of(&bytes), code, cause)
+}
+
+fn envelope(mut message: Object, bytes: &[u8]) -> Result<Message, String> {
+    let method = match message.remove("method") {
+        Some(Json::String(method)) => method,
+        None if message.get("result").or(message.get("error")).is_some() => {
+            return Ok(Message::Nothing);
+        }
+        _ => return Err("'method' must be a string".into()),
+    };
+    if message.get("jsonrpc").and_then(Json::as_str) != Some("2.0") {
+        return Err("'jsonrpc' must be \"2.0\"".into());
+    }
+    let mut params = take_object(&mut message, "params")?;
+    let runs = ["tools/call", "prompts/get", "resources/read"].contains(&method.as_str());
+    let recorded = |cause: &str, answer| {
+        Message::Unreadable(Unreadable { label: Label::of(bytes), cause: cause.into(), answer })
+    };
+    let id = match message.remove("id") {
+        Some(id @ (Json::String(_) | Json::Number(_))) => id,
+        Some(other) => {
+            return Err(format!("'id' must be a string or a number, not {}", other.kind()));
+        }
+        None if runs => return Ok(recorded("a call needs an id", Answer::Silence)),
+        None => return Ok(notification(&method, &params)),
+    };
+    let mut meta = take_object(&mut params, "_meta")?;
+    let modern = match era(&method, &meta) {
+        Ok(modern) => modern,
+        Err(error) if runs => {
+            let cause = error.get::<String>("message").unwrap_or_default();
+            return Ok(recorded(&cause, Answer::Error(error)));
+        }
+        Err(error) => return Ok(Message::Request { id, modern: true, ask: Ask::Invalid(error) }),
+    };
+    let progress_token = meta.remove(meta::PROGRESS).filter(|token| token.as_word().is_some());
+    let action = match method.as_str() {
+        "tools/call" => Action::CallTool(invocation("name", params, meta)?),
+        "prompts/get" => Action::GetPrompt(invocation("name", params, meta)?),
+        "resources/read" => Action::ReadResource(invocation("uri", params, meta)?),
+        _ => return Ok(Message::Request { id, modern, ask: query(&method, &params, modern) }),
+    };
+    Ok(Message::Request { id, modern, ask: Ask::Relayed { action, progress_token } })
+}
+
+/// Whether the request is modern.
+fn era(method: &str, meta: &Object) -> Result<bool, Members> {
+    let lacks = |key| protocol::error(code::INVALID_PARAMS, &format!("'_meta' needs '{key}'"));
+    let needs_envelope = ["server/discover", "subscriptions/listen"].contains(&method)
+        || meta.get(meta::CAPABILITIES).is_some();
+    match meta.get(meta::VERSION).and_then(Json::as_str) {
+        _ if method == "initialize" => Ok(false),
+        Some(MODERN) => match meta.get(meta::CAPABILITIES) {
+            Some(Json::Object(_)) => Ok(true),
+            _ => Err(lacks(meta::CAPABILITIES)),
+        },
+        Some(version) if LEGACY.contains(&version) && !needs_envelope => Ok(false),
+        Some(version) => {
+            let data = Members::default().with("supported", [MODERN]).with("requested", version);
+            let message = format!("unsupported protocol version {}", quote(version));
+            Err(protocol::error(code::UNSUPPORTED_VERSION, &message).with("data", data))
+        }
+        None if needs_envelope => Err(lacks(meta::VERSION)),
+        None => Ok(false),
+    }
+}
+
+/// The requests that run nothing.
+fn query(method: &str, params: &Object, modern: bool) -> Ask {
+    if let Some(list) = List::ALL.into_iter().find(|list| list.method == method) {
+        let cursor = match params.get("cursor") {
+            None | Some(Json::Null) => None,
+            Some(Json::String(cursor)) => Some(cursor.clone()),
+            Some(_) => {
+                return Ask::Invalid(protocol::error(code::INVALID_PARAMS, "unknown cursor"));
+            }
+        };
+        return Ask::Relayed { action: Action::List { list, cursor }, progress_token: None };
+    }
+    match method {
+        "initialize" => {
+            let version = params.get("protocolVersion").and_then(Json::as_str);
+            Ask::Initialize { version: version.map(str::to_owned) }
+        }
+        "server/discover" => Ask::Discover,
+        "ping" if !modern => Ask::Ping,
+        "subscriptions/listen" => {
+            let flag = |feature: &Feature| params.get("notifications")?.get(&feature.listen_flag());
+            let wanted = |feature: &Feature| flag(feature) == Some(&Json::Bool(true));
+            Ask::Listen(Feature::ALL.into_iter().filter(wanted).collect())
+        }
+        _ => {
+            let message = format!("the gateway does not carry {}", quote(method));
+            Ask::Invalid(protocol::error(code::NO_METHOD, &message))
+        }
+    }
+}
+
+fn notification(method: &str, params: &Object) -> Message {
+    match params.get("requestId") {
+        Some(id) if method == "notifications/cancelled" => {
+            let reason = params.get("reason").and_then(Json::as_str).unwrap_or("cancelled");
+            Message::Cancel { id: id.clone(), reason: reason.chars().take(1024).collect() }
+        }
+        _ => Message::Nothing,
+    }
+}
+
+fn invocation(key: &str, mut rest: Object, mut meta: Object) -> Result<Invocation, String> {
+    let Some(Json::String(target)) = rest.remove(key) else {
+        return Err(format!("'{key}' must be a string"));
+    };
+    let args = take_object(&mut rest, "arguments")?;
+    for key in NOT_CARRIED {
+        rest.remove(key);
+    }
+    if let Some((key, _)) = rest.iter().find(|(key, _)| is_lookalike(key)) {
+        return Err(format!("a server could read the member {} as part of the call", quote(key)));
+    }
+    for key in HOP_META {
+        meta.remove(key);
+    }
+    if !meta.is_empty() {
+        rest.insert("_meta", meta);
+    }
+    Ok(Invocation { target, args, rest })
+}
+
+/// Some JSON libraries match keys ignoring case (by Unicode's rules), `_` and `-`, or stop at a NUL.
+fn is_lookalike(key: &str) -> bool {
+    let folded: String = key.chars().filter(char::is_ascii_alphanumeric).collect();
+    !key.bytes().all(|byte| byte.is_ascii_graphic())
+        || MEANINGFUL.contains(&folded.to_ascii_lowercase().as_str())
+}
+
+fn take_object(parent: &mut Object, key: &str) -> Result<Object, String> {
+    match parent.remove(key) {
+        None | Some(Json::Null) => Ok(Object::default()),
+        Some(Json::Object(object)) => Ok(object),
+        Some(other) => Err(format!("'{key}' must be an object, not {}", other.kind())),
+    }
+}

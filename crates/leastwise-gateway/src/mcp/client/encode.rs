@@ -1,0 +1,115 @@
+//! Replies in the form that a client's protocol revision expects.
+
+use crate::mcp::protocol::{self, Feature, LEGACY, List, MODERN, NEWEST_LEGACY, Reply, code, meta};
+use crate::mcp::raw::Members;
+use crate::mcp::request::Action;
+
+/// What a reply answers.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Subject {
+    List(List),
+    Tool,
+    Prompt,
+    Resource,
+}
+
+impl Subject {
+    pub fn of(action: &Action) -> Self {
+        match action {
+            Action::List { list, .. } => Self::List(*list),
+            Action::CallTool(_) => Self::Tool,
+            Action::GetPrompt(_) => Self::Prompt,
+            Action::ReadResource(_) => Self::Resource,
+        }
+    }
+}
+
+/// The legacy revision to speak with a client that asks for `wanted`.
+pub fn agree(wanted: Option<&str>) -> &'static str {
+    LEGACY.into_iter().find(|known| Some(*known) == wanted).unwrap_or(NEWEST_LEGACY)
+}
+
+pub fn welcome(version: &str, features: &[Feature]) -> Members {
+    Members::default()
+        .with("protocolVersion", version)
+        .with("capabilities", capabilities(features))
+        .with("serverInfo", protocol::implementation())
+}
+
+pub fn discovery(features: &[Feature]) -> Members {
+    let result = Members::default()
+        .with("supportedVersions", [MODERN])
+        .with("capabilities", capabilities(features))
+        .with("_meta", Members::default().with(meta::SERVER, protocol::implementation()));
+    complete(uncached(result))
+}
+
+pub fn complete(result: Members) -> Members {
+    result.with("resultType", "complete")
+}
+
+pub fn reply(reply: Reply, subject: Subject, version: &str) -> Reply {
+    match (reply, version == MODERN) {
+        (Ok(result), true) => Ok(complete(match subject {
+            Subject::List(_) | Subject::Resource => uncached(result),
+            Subject::Tool | Subject::Prompt => result,
+        })),
+        (Ok(result), false) => Ok(match subject {
+            Subject::List(List::TOOLS) => legacy_tools(result),
+            Subject::Tool => legacy_result(result, version),
+            _ => result,
+        }),
+        (Err(error), true) if error.get("code") == Some(code::LEGACY_NO_RESOURCE) => {
+            Err(error.with("code", code::INVALID_PARAMS))
+        }
+        (Err(error), _) => Err(error),
+    }
+}
+
+fn capabilities(features: &[Feature]) -> Members {
+    let announced = Members::default().with("listChanged", true);
+    features.iter().fold(Members::default(), |all, feature| all.with(feature.name(), &announced))
+}
+
+/// What a caller may see depends on who they are and on a policy that can change at any moment.
+fn uncached(result: Members) -> Members {
+    result.with("ttlMs", 0).with("cacheScope", "private")
+}
+
+/// A legacy client rejects an output schema, or structured content, that is not an object's.
+fn legacy_tools(result: Members) -> Members {
+    let mut tools: Vec<Members> = result.get("tools").unwrap_or_default();
+    for tool in &mut tools {
+        if !tool.get::<Members>("outputSchema").is_some_and(|schema| schema.has("type", "object")) {
+            tool.remove("outputSchema");
+        }
+    }
+    result.with("tools", tools)
+}
+
+fn legacy_result(mut result: Members, version: &str) -> Members {
+    let is_bare = result.text("structuredContent").is_some_and(|text| !text.starts_with('{'));
+    if let Some(bare) = is_bare.then(|| result.remove("structuredContent")).flatten()
+        && result.text("content").is_none_or(|content| content == "[]")
+    {
+        result.set("content", [protocol::text_block(bare.get())]);
+    }
+    if version < "2025-06-18"
+        && let Some(blocks) = result.get::<Vec<Members>>("content")
+    {
+        let blocks: Vec<_> = blocks.into_iter().map(|block| early_block(block, version)).collect();
+        result.set("content", blocks);
+    }
+    result
+}
+
+/// Turns a kind of block that came after `version` into text.
+fn early_block(block: Members, version: &str) -> Members {
+    if block.has("type", "resource_link") {
+        protocol::text_block(&block.to_string())
+    } else if block.has("type", "audio") && version < "2025-03-26" {
+        protocol::text_block("(Audio, which this client's MCP revision cannot carry.)")
+    } else {
+        block
+    }
+}

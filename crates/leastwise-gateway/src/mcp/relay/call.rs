@@ -1,0 +1,199 @@
+//! One tool call: decide, look up owners, run, finish.
+
+use std::sync::Arc;
+
+use leastwise::{Builtin, Call, Caller, Decision, Found, Outcome, Permit, Runner, Step};
+use leastwise_core::json::Object;
+use leastwise_core::text::quote;
+
+use super::documents::Documents;
+use super::{Relay, denial, tools};
+use crate::builtin::{self, Failure};
+use crate::mcp::protocol::{self, Reply};
+use crate::mcp::raw::Members;
+use crate::mcp::request::{Exchange, Invocation, Turn};
+use crate::mcp::upstream::{Lineup, Upstream};
+
+/// What came of running a permit.
+pub(super) enum Ran {
+    Answered(Reply),
+    /// No answer came, for this reason.
+    Failed(String),
+    /// The gate refused, at a later step or when it saw the result.
+    Denied(Decision),
+    Cancelled,
+}
+
+impl Relay {
+    pub(super) async fn call_tool(
+        &self,
+        caller: Caller,
+        Invocation { target: tool, args, rest }: Invocation,
+        exchange: &Exchange,
+        mut turn: Turn,
+    ) -> Option<Reply> {
+        let lineup = self.lineup().await;
+        let source = exchange.cancel.or(tools::route(&lineup, &caller, &tool)).await?;
+        let source = source.map(|server| server.map(str::to_owned));
+        turn.wait().await;
+        let call = Call { tool, args, caller, ..Call::default() };
+        let mut step = self
+            .ask_gate(|gate| match source {
+                Ok(server) => gate.decide(Call { server, ..call }),
+                Err(cause) => Step::Stop(gate.decline(&call, &cause)),
+            })
+            .await;
+        let ran = loop {
+            match step {
+                Err(refusal) | Ok(Step::Stop(refusal)) => break Ran::Denied(refusal),
+                Ok(Step::Run(permit)) => {
+                    break self.run(&lineup, permit, rest, exchange, turn).await;
+                }
+                Ok(Step::Lookup(permit, paused)) => {
+                    let found = self.look_up(&lineup, permit, exchange).await?;
+                    step = self.ask_gate(|gate| gate.resume(paused, found)).await;
+                }
+            }
+        };
+        match ran {
+            Ran::Answered(reply) => Some(reply),
+            Ran::Failed(cause) => Some(Ok(protocol::tool_error(&cause))),
+            Ran::Denied(refusal) => Some(Ok(protocol::tool_error(&denial(&refusal)))),
+            Ran::Cancelled => None,
+        }
+    }
+
+    /// `None` if cancelled. Nothing of the lookup, not even its progress, reaches the client.
+    async fn look_up(&self, lineup: &Lineup, permit: Permit, outer: &Exchange) -> Option<Found> {
+        let exchange = Exchange { progress: None, cancel: outer.cancel.clone() };
+        Some(match self.run(lineup, permit, Object::default(), &exchange, Turn::default()).await {
+            Ran::Answered(Ok(result)) if !is_error(&result) => {
+                let record = Documents::of(&result).found.into_iter().next();
+                record.map_or(Found::Missing, Found::Record)
+            }
+            // However a server says "not found", it must look the same as another's record.
+            Ran::Answered(_) => Found::Missing,
+            Ran::Failed(cause) => Found::Failed(cause),
+            Ran::Denied(refusal) => Found::Failed(refusal.reason),
+            Ran::Cancelled => return None,
+        })
+    }
+
+    async fn run(
+        &self,
+        lineup: &Lineup,
+        permit: Permit,
+        mut params: Object,
+        exchange: &Exchange,
+        turn: Turn,
+    ) -> Ran {
+        let mut exchange = exchange.clone();
+        if let Some(progress) = &mut exchange.progress {
+            progress.figures_only = permit.filters_result();
+        }
+        let work = async {
+            match permit.runner() {
+                Runner::Builtin(tool) => self.run_builtin(*tool, &permit, turn).await,
+                Runner::Server { tool, .. } => {
+                    params.insert("name", tool.as_str());
+                    params.insert("arguments", permit.args().clone());
+                    self.forward(lineup, &permit, "tools/call", params, &exchange, turn).await
+                }
+                Runner::External => Ran::Failed("No server offers this tool.".into()),
+            }
+        };
+        let ran = exchange.cancel.or(work).await.unwrap_or(Ran::Cancelled);
+        self.finish(permit, ran).await
+    }
+
+    async fn run_builtin(&self, tool: Builtin, permit: &Permit, turn: Turn) -> Ran {
+        // A file is quick, and a read sent after a write expects to see it.
+        let _held = matches!(tool, Builtin::ReadFile | Builtin::WriteFile).then_some(turn);
+        match builtin::run(&self.gate, tool, permit).await {
+            Ok(text) => Ran::Answered(Ok(protocol::tool_text(&text))),
+            Err(Failure::Denied(refusal)) => Ran::Denied(refusal),
+            Err(Failure::Failed(cause)) => Ran::Failed(cause),
+        }
+    }
+
+    pub(super) async fn forward(
+        &self,
+        lineup: &Lineup,
+        permit: &Permit,
+        method: &str,
+        params: Object,
+        exchange: &Exchange,
+        turn: Turn,
+    ) -> Ran {
+        let upstream = match upstream_for(permit, lineup) {
+            // The policy was edited since the call was routed.
+            None => upstream_for(permit, &*self.lineup().await),
+            found => found,
+        };
+        let Some(upstream) = upstream else {
+            return Ran::Failed(
+                "The policy changed while this call was judged; send it again.".into(),
+            );
+        };
+        upstream
+            .request(method, params, exchange, turn)
+            .await
+            .map_or_else(Ran::Failed, Ran::Answered)
+    }
+
+    /// Ends the permit, and gives what may be released.
+    pub(super) async fn finish(&self, permit: Permit, ran: Ran) -> Ran {
+        let finishing = self.ask_gate(move |gate| {
+            let outcome = ran.outcome();
+            match ran {
+                Ran::Answered(Ok(result)) if permit.filters_result() && !is_error(&result) => {
+                    let mut documents = Documents::of(&result);
+                    if documents.found.is_empty() {
+                        // The gate finds no rows in this, and records the result as withheld.
+                        documents.found.push(Object::default().into());
+                    }
+                    gate.finish(permit, outcome, &mut documents.found)?;
+                    Ok(Ran::Answered(Ok(documents.into_result())))
+                }
+                Ran::Answered(_) if permit.filters_result() => {
+                    gate.finish(permit, outcome, &mut [])?;
+                    let cause =
+                        "The tool failed. Its message cannot be filtered, so it is withheld.";
+                    Ok(Ran::Failed(cause.into()))
+                }
+                ran => gate.finish(permit, outcome, &mut []).map(|()| ran),
+            }
+        });
+        finishing.await.flatten().unwrap_or_else(Ran::Denied)
+    }
+}
+
+impl Ran {
+    fn outcome(&self) -> Outcome {
+        match self {
+            Self::Answered(Ok(result)) if is_error(result) => {
+                let blocks: Vec<Members> = result.get("content").unwrap_or_default();
+                let text = blocks.iter().find_map(|block| block.get::<String>("text"));
+                Outcome::Failed(format!("the tool said {}", quote(&text.unwrap_or_default())))
+            }
+            Self::Answered(Ok(_)) => Outcome::Succeeded,
+            Self::Answered(Err(error)) => {
+                let message = error.get::<String>("message").unwrap_or_default();
+                Outcome::Failed(format!("the server said {}", quote(&message)))
+            }
+            Self::Failed(cause) => Outcome::Failed(cause.clone()),
+            Self::Denied(refusal) => Outcome::Failed(refusal.reason.clone()),
+            Self::Cancelled => Outcome::Cancelled,
+        }
+    }
+}
+
+/// The running server, if it is the very one that the permit's policy describes.
+fn upstream_for(permit: &Permit, lineup: &Lineup) -> Option<Arc<Upstream>> {
+    let Runner::Server { server: name, .. } = permit.runner() else { return None };
+    lineup.running(permit.policy().servers().iter().find(|server| server.name == *name)?)
+}
+
+fn is_error(result: &Members) -> bool {
+    result.get("isError") == Some(true)
+}

@@ -1,0 +1,164 @@
+//! Resources and prompts, where a server's policy lists them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use leastwise::{Call, Caller, Runner, Step};
+use leastwise_core::Item;
+use leastwise_core::json::Object;
+use leastwise_core::policy::Server;
+use tokio::time::timeout;
+
+use super::call::Ran;
+use super::{Relay, denial};
+use crate::mcp::protocol::{self, Feature, List, Reply, code};
+use crate::mcp::raw::Members;
+use crate::mcp::request::{Exchange, Invocation, Turn};
+use crate::mcp::upstream::{Fault, Lineup, Upstream};
+
+/// A server that takes longer is left out of a list.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// The gateway's cursor: for each server that has more, that server's own cursor.
+type Cursors = BTreeMap<String, String>;
+
+impl Relay {
+    /// The next page of each server, joined.
+    pub(super) async fn list_items(
+        &self,
+        caller: &Caller,
+        list: List,
+        cursor: Option<String>,
+    ) -> Reply {
+        let cursors = cursor.map(|cursor| serde_json::from_str::<Cursors>(&cursor)).transpose();
+        let cursors =
+            cursors.map_err(|_| protocol::error(code::INVALID_PARAMS, "unknown cursor"))?;
+        let lineup = self.lineup().await;
+        let is_admitted = lineup.policy.check_profile(caller).is_ok();
+        let requests = sources(&lineup, list.feature).filter(|_| is_admitted).filter_map(
+            |(server, upstream)| {
+                let cursor = match &cursors {
+                    Some(cursors) => Some(cursors.get(&server.name)?.clone()),
+                    None => None,
+                };
+                let page = async { upstream.session().await?.page(list, cursor).await };
+                Some(async move { (server, upstream, timeout(PATIENCE, page).await) })
+            },
+        );
+        let (mut entries, mut next) = (Vec::new(), Cursors::new());
+        for (server, upstream, page) in join_all(requests).await {
+            let page =
+                page.unwrap_or_else(|_| Err(Fault(format!("is slow to answer {}", list.method))));
+            let page = match page {
+                Ok(page) => page,
+                Err(fault) => {
+                    self.diagnostics.say(&upstream.blame(&fault));
+                    continue;
+                }
+            };
+            next.extend(page.next.map(|cursor| (server.name.clone(), cursor)));
+            for entry in page.entries.into_iter().filter(|entry| lists(server, list, &entry.key)) {
+                entries.push(match list {
+                    List::PROMPTS => {
+                        entry.definition.with("name", server.prefix.clone() + &entry.key)
+                    }
+                    _ => entry.definition,
+                });
+            }
+        }
+        let mut result = Members::default().with(list.entries, entries);
+        if !next.is_empty() {
+            result.set("nextCursor", serde_json::to_string(&next).unwrap_or_default());
+        }
+        Ok(result)
+    }
+
+    pub(super) async fn get_item(
+        &self,
+        caller: Caller,
+        item: Item,
+        Invocation { target, args, rest: mut params }: Invocation,
+        exchange: &Exchange,
+    ) -> Option<Reply> {
+        let (method, list) = match item {
+            Item::Resource => ("resources/read", List::RESOURCES),
+            Item::Prompt => ("prompts/get", List::PROMPTS),
+        };
+        let lineup = self.lineup().await;
+        let server = exchange.cancel.or(route(&lineup, list, &target)).await?;
+        let mut judged = Object::from([(list.key, target.into())]);
+        if item == Item::Prompt {
+            judged.insert("arguments", args);
+        }
+        let call = Call { tool: method.into(), args: judged, caller, cwd: None, server };
+        let ran = match self.ask_gate(move |gate| gate.decide_item(call, item)).await {
+            Err(refusal) | Ok(Step::Stop(refusal)) => Ran::Denied(refusal),
+            Ok(Step::Run(permit) | Step::Lookup(permit, _)) => {
+                permit.args().iter().for_each(|(key, value)| params.insert(key, value.clone()));
+                if let Runner::Server { tool: own_name, .. } = permit.runner() {
+                    params.insert(list.key, own_name.as_str());
+                }
+                let work =
+                    self.forward(&lineup, &permit, method, params, exchange, Turn::default());
+                let ran = exchange.cancel.or(work).await.unwrap_or(Ran::Cancelled);
+                self.finish(permit, ran).await
+            }
+        };
+        match ran {
+            Ran::Answered(reply) => Some(reply),
+            Ran::Failed(cause) => Some(Err(protocol::error(code::INTERNAL, &cause))),
+            Ran::Denied(why) => Some(Err(protocol::error(code::INVALID_PARAMS, &denial(&why)))),
+            Ran::Cancelled => None,
+        }
+    }
+}
+
+/// The servers whose policy lists any resource, or any prompt.
+pub(super) fn sources(
+    lineup: &Lineup,
+    feature: Feature,
+) -> impl Iterator<Item = (&Server, &Upstream)> {
+    lineup.servers().filter(move |(server, _)| match feature {
+        Feature::Prompts => server.lists_prompts(),
+        _ => server.lists_resources(),
+    })
+}
+
+fn lists(server: &Server, list: List, key: &str) -> bool {
+    match list.feature {
+        Feature::Prompts => server.lists_prompt(key),
+        _ => server.lists_resource(key),
+    }
+}
+
+/// The server to ask. Where the policy lists `target` for several, the first that really has it.
+async fn route(lineup: &Lineup, list: List, target: &str) -> Option<String> {
+    let candidates = sources(lineup, list.feature).filter_map(|(server, upstream)| {
+        let own = if list == List::PROMPTS { target.strip_prefix(&server.prefix)? } else { target };
+        lists(server, list, own).then_some((upstream, own))
+    });
+    let candidates: Vec<_> = candidates.collect();
+    let mut chosen = candidates.first()?;
+    if candidates.len() > 1 {
+        let asked =
+            candidates.iter().map(|(upstream, own)| timeout(PATIENCE, has(upstream, list, own)));
+        let answers = join_all(asked).await;
+        let having = candidates.iter().zip(answers).find(|(_, has)| matches!(has, Ok(Ok(true))));
+        chosen = having.map_or(chosen, |(candidate, _)| candidate);
+    }
+    Some(chosen.0.name.clone())
+}
+
+async fn has(upstream: &Upstream, list: List, key: &str) -> Result<bool, Fault> {
+    let session = upstream.session().await?;
+    if session.whole_list(list).await?.iter().any(|entry| entry.key == key) {
+        return Ok(true);
+    }
+    let templates = match list {
+        List::RESOURCES => session.whole_list(List::TEMPLATES).await?,
+        _ => Vec::new(),
+    };
+    let mut stems = templates.iter().filter_map(|template| template.key.split_once('{'));
+    Ok(stems.any(|(stem, _)| key.starts_with(stem)))
+}

@@ -1,0 +1,108 @@
+//! Puts each request before the gate, and carries out what it permits.
+
+mod call;
+mod documents;
+mod items;
+mod tools;
+
+use std::sync::Arc;
+
+use leastwise::{Caller, Decision, Gate, Verdict};
+use leastwise_core::{Code, Item};
+use tokio::sync::{Mutex, broadcast};
+
+use super::diagnostics::Diagnostics;
+use super::protocol::{Feature, List, Reply};
+use super::request::{Action, Request};
+use super::upstream::{Fleet, Lineup};
+
+const QUEUED_CHANGES: usize = 64;
+
+/// Holds nothing about any one client, so many can share it.
+pub struct Relay {
+    gate: Arc<Gate>,
+    fleet: Mutex<Fleet>,
+    changes: broadcast::Sender<Feature>,
+    diagnostics: Diagnostics,
+}
+
+impl Relay {
+    /// Starts the policy's servers, without waiting for them.
+    pub fn start(gate: Arc<Gate>, diagnostics: Diagnostics) -> Self {
+        let changes = broadcast::Sender::new(QUEUED_CHANGES);
+        let fleet = Mutex::new(Fleet::start(gate.policy(), changes.clone(), diagnostics.clone()));
+        Self { gate, fleet, changes, diagnostics }
+    }
+
+    /// `None` if the request was cancelled. Run it to its end, so that its outcome is recorded.
+    pub async fn serve(&self, request: Request) -> Option<Reply> {
+        let Request { caller, action, exchange, turn } = request;
+        match action {
+            Action::List { list: List::TOOLS, cursor } => {
+                exchange.cancel.or(self.list_tools(&caller, cursor)).await
+            }
+            Action::List { list, cursor } => {
+                exchange.cancel.or(self.list_items(&caller, list, cursor)).await
+            }
+            Action::CallTool(call) => self.call_tool(caller, call, &exchange, turn).await,
+            Action::GetPrompt(call) => self.get_item(caller, Item::Prompt, call, &exchange).await,
+            Action::ReadResource(call) => {
+                self.get_item(caller, Item::Resource, call, &exchange).await
+            }
+        }
+    }
+
+    /// Records the refusal of a message that could not be read, and words it for the client.
+    pub async fn refuse(&self, caller: Caller, tool: Option<String>, cause: String) -> String {
+        let refusal = self.ask_gate(move |gate| gate.refuse(&caller, tool.as_deref(), &cause));
+        denial(&refusal.await.unwrap_or_else(|failure| failure))
+    }
+
+    /// What to advertise.
+    pub async fn features(&self) -> Vec<Feature> {
+        let lineup = self.lineup().await;
+        let carried = |feature: &Feature| {
+            *feature == Feature::Tools || items::sources(&lineup, *feature).next().is_some()
+        };
+        Feature::ALL.into_iter().filter(carried).collect()
+    }
+
+    pub fn changes(&self) -> broadcast::Receiver<Feature> {
+        self.changes.subscribe()
+    }
+
+    /// The policy in force and its servers. An edit of the policy takes effect here.
+    pub async fn lineup(&self) -> Arc<Lineup> {
+        // Locked first, so that an older policy is never adopted after a newer one.
+        let mut fleet = self.fleet.lock().await;
+        if let Ok(policy) = self.ask_gate(Gate::policy).await {
+            fleet.follow(policy);
+        }
+        fleet.lineup()
+    }
+
+    pub async fn close(&self) {
+        self.fleet.lock().await.close().await;
+    }
+
+    /// The gate reads the disk and takes locks, so it runs off the async thread.
+    async fn ask_gate<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&Gate) -> T + Send + 'static,
+    ) -> Result<T, Decision> {
+        let gate = Arc::clone(&self.gate);
+        let answer = tokio::task::spawn_blocking(move || question(&gate)).await;
+        answer.map_err(|_| Decision::deny(Code::Unavailable, "the gate failed on this call"))
+    }
+}
+
+/// All that the agent is told of a refusal.
+fn denial(decision: &Decision) -> String {
+    let reason = &decision.reason;
+    match decision.verdict {
+        Verdict::Ask => format!(
+            "DENIED: {reason}. This call needs a person's confirmation, which the gateway cannot ask for."
+        ),
+        _ => format!("DENIED: {reason}"),
+    }
+}

@@ -1,0 +1,145 @@
+//! Which tools a caller sees, and who runs each.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use indexmap::IndexMap;
+use leastwise::Caller;
+use leastwise_core::policy::{Offer, Server};
+use leastwise_core::text::quote;
+use tokio::time::{timeout, timeout_at};
+
+use super::Relay;
+use crate::builtin;
+use crate::mcp::protocol::{self, Reply, code};
+use crate::mcp::raw::Members;
+use crate::mcp::upstream::{Lineup, Upstream};
+
+/// A server that takes longer to list its tools again is shown with those it listed last.
+const RELIST_PATIENCE: Duration = Duration::from_secs(1);
+
+/// A server's name, or `None` for the built-in tools.
+type Source<'a> = Option<&'a str>;
+
+impl Relay {
+    /// One page with every page of every server, since a clash shows only in the whole.
+    pub(super) async fn list_tools(&self, caller: &Caller, cursor: Option<String>) -> Reply {
+        if cursor.is_some() {
+            return Err(protocol::error(code::INVALID_PARAMS, "unknown cursor"));
+        }
+        let lineup = self.lineup().await;
+        let policy = &lineup.policy;
+        let is_alone = policy.builtins().is_empty() && policy.servers().len() == 1;
+        join_all(lineup.servers().map(|(_, upstream)| freshen(upstream, is_alone))).await;
+
+        let mut offered = IndexMap::<String, Vec<(Source, Members)>>::new();
+        let mut add = |source, name: String, definition: Members| {
+            if let Some(offer) = policy.offer(caller, source, &name) {
+                let definition = as_offered(definition.with("name", &name), &offer);
+                offered.entry(name).or_default().push((source, definition));
+            }
+        };
+        for tool in policy.builtins() {
+            let definition = Members::parse(&builtin::definition(*tool).to_string());
+            add(None, tool.name().into(), definition.unwrap_or_default());
+        }
+        for (server, upstream) in lineup.servers() {
+            for tool in upstream.tools().unwrap_or_default().iter() {
+                let name = format!("{}{}", server.prefix, tool.key);
+                add(Some(&server.name), name, tool.definition.clone());
+            }
+        }
+        let mut tools = Vec::new();
+        for (name, offers) in &offered {
+            match offers.as_slice() {
+                [(_, definition)] => tools.push(definition),
+                _ => self.diagnostics.say(&clash(name, offers.iter().map(|(source, _)| *source))),
+            }
+        }
+        Ok(Members::default().with("tools", tools))
+    }
+}
+
+async fn freshen(upstream: &Upstream, is_alone: bool) {
+    if upstream.running().is_some() {
+        let _ = timeout(RELIST_PATIENCE, upstream.relist()).await;
+    } else if is_alone {
+        upstream.settled().await;
+    } else {
+        let _ = timeout_at(upstream.expected_by, upstream.settled()).await;
+    }
+}
+
+/// Who runs `tool`, or why nobody does. Only servers that the policy lets offer it are waited for.
+pub(super) async fn route<'a>(
+    lineup: &'a Lineup,
+    caller: &Caller,
+    tool: &str,
+) -> Result<Source<'a>, String> {
+    let policy = &lineup.policy;
+    let may_offer = |(server, _): &(&Server, &Upstream)| {
+        tool.starts_with(&server.prefix) && policy.offer(caller, Some(&server.name), tool).is_some()
+    };
+    let candidates: Vec<_> = lineup.servers().filter(may_offer).collect();
+    let upstreams = || candidates.iter().map(|(_, upstream)| *upstream);
+    let sources = || -> Vec<Source> {
+        let builtin = policy.builtins().iter().find(|builtin| builtin.name() == tool);
+        let listing = candidates.iter().filter(|(server, upstream)| {
+            let own = tool.strip_prefix(&server.prefix);
+            upstream.tools().is_some_and(|tools| tools.iter().any(|t| Some(&*t.key) == own))
+        });
+        let servers = listing.map(|(server, _)| Some(server.name.as_str()));
+        builtin.map(|_| None).into_iter().chain(servers).collect()
+    };
+
+    join_all(upstreams().map(|upstream| timeout_at(upstream.expected_by, upstream.settled())))
+        .await;
+    if sources().is_empty() {
+        // It may be a tool that a server added and did not announce, or a slow starter's.
+        join_all(upstreams().map(|upstream| freshen(upstream, true))).await;
+    }
+    let mut sources = sources();
+    if sources.is_empty() {
+        // The call of a server that never started goes ahead, to fail with the cause.
+        let unlisted = candidates.iter().find(|(_, upstream)| upstream.tools().is_none());
+        sources.extend(unlisted.map(|(server, _)| Some(server.name.as_str())));
+    }
+    match sources.as_slice() {
+        [] => Err(format!("unknown tool {}: no server offers it", quote(tool))),
+        [source] => Ok(*source),
+        _ => Err(clash(tool, sources.into_iter())),
+    }
+}
+
+fn clash<'a>(tool: &str, sources: impl Iterator<Item = Source<'a>>) -> String {
+    let name = |source: Source| {
+        source.map_or("the built-in tools".into(), |server| format!("the server {}", quote(server)))
+    };
+    let sources = sources.map(name).collect::<Vec<_>>().join(" and ");
+    format!("the tool name {} clashes between {sources}; set `prefix` on a server", quote(tool))
+}
+
+/// Takes out of the schema the arguments that the model must not send.
+fn as_offered(definition: Members, offer: &Offer) -> Members {
+    let mut schema: Members = definition.get("inputSchema").unwrap_or_default();
+    if schema.text("type").is_none() {
+        // Clients reject the whole list, other servers' tools too, over one schema with no type.
+        schema.set("type", "object");
+    }
+    let is_hidden = |name: &str| offer.hidden.iter().any(|hidden| hidden == name);
+    let mut required: Vec<String> = schema.get("required").unwrap_or_default();
+    if required.iter().any(|name| is_hidden(name)) {
+        required.retain(|name| !is_hidden(name));
+        schema.set("required", &required);
+    }
+    if let Some(mut properties) = schema.get::<Members>("properties") {
+        // An undeclared argument that the server requires stays, so that the denial can name it.
+        let is_usable = |name: &str| {
+            let declared = offer.declared.as_ref();
+            declared.is_none_or(|declared| declared.iter().chain(&required).any(|n| n == name))
+        };
+        properties.retain(|name| !is_hidden(name) && is_usable(name));
+        schema.set("properties", properties);
+    }
+    definition.with("inputSchema", schema)
+}

@@ -1,0 +1,134 @@
+//! What a client asks for, with nothing left of its transport or protocol era.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use leastwise::Caller;
+use leastwise_core::json::{Json, Object};
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::protocol::{self, List, meta};
+use super::raw::Members;
+
+/// How long a slow call may hold up those sent after it.
+const TURN_PATIENCE: Duration = Duration::from_millis(250);
+
+pub struct Request {
+    pub caller: Caller,
+    pub action: Action,
+    pub exchange: Exchange,
+    pub turn: Turn,
+}
+
+pub enum Action {
+    List { list: List, cursor: Option<String> },
+    CallTool(Invocation),
+    GetPrompt(Invocation),
+    ReadResource(Invocation),
+}
+
+pub struct Invocation {
+    /// The tool's or prompt's name, or the resource's URI.
+    pub target: String,
+    pub args: Object,
+    /// `_meta` and unknown members, to be relayed. None can be mistaken for the two above.
+    pub rest: Object,
+}
+
+/// The way back to the client while its request runs. The default is for the gateway's own requests.
+#[derive(Clone, Default)]
+pub struct Exchange {
+    pub progress: Option<Progress>,
+    pub cancel: Cancel,
+}
+
+#[derive(Clone)]
+pub struct Progress {
+    pub token: Json,
+    pub outbox: mpsc::Sender<Members>,
+    /// Whether to drop all but the figures, as a message could hold what a result may not.
+    pub figures_only: bool,
+}
+
+impl Progress {
+    pub async fn report(&self, mut params: Members) {
+        if self.figures_only {
+            params = ["progress", "total"].into_iter().fold(Members::default(), |kept, key| {
+                match params.get::<serde_json::Number>(key) {
+                    Some(figure) => kept.with(key, figure),
+                    None => kept,
+                }
+            });
+        }
+        params.set(meta::PROGRESS, &self.token);
+        let _ = self.outbox.send(protocol::notification("notifications/progress", params)).await;
+    }
+}
+
+/// Holds the reason once the request is cancelled.
+#[derive(Clone, Default)]
+pub struct Cancel(Option<watch::Receiver<Option<String>>>);
+
+impl Cancel {
+    pub fn new() -> (watch::Sender<Option<String>>, Self) {
+        let (sender, receiver) = watch::channel(None);
+        (sender, Self(Some(receiver)))
+    }
+
+    pub fn reason(&self) -> Option<String> {
+        self.0.as_ref()?.borrow().clone()
+    }
+
+    /// Runs `work`, dropping it if the request is cancelled first.
+    pub async fn or<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let Some(mut reason) = self.0.clone() else { return Some(work.await) };
+        tokio::select! {
+            biased;
+            true = async { reason.wait_for(Option::is_some).await.is_ok() } => None,
+            done = work => Some(done),
+        }
+    }
+}
+
+/// Keeps one client's calls in the order sent, unless one of them is slow. Dropping it lets the
+/// next call go.
+#[derive(Default)]
+pub struct Turn {
+    previous: Option<oneshot::Receiver<()>>,
+    _next: Option<oneshot::Sender<()>>,
+    ended: Arc<AtomicUsize>,
+}
+
+#[derive(Default)]
+pub struct Turns {
+    last: Option<oneshot::Receiver<()>>,
+    ended: Arc<AtomicUsize>,
+}
+
+impl Turns {
+    pub fn take(&mut self) -> Turn {
+        let (next, waiting) = oneshot::channel();
+        Turn { previous: self.last.replace(waiting), _next: Some(next), ended: self.ended.clone() }
+    }
+}
+
+impl Turn {
+    /// Waits for the call before, for as long as the queue keeps moving.
+    pub async fn wait(&mut self) {
+        let Some(mut previous) = self.previous.take() else { return };
+        loop {
+            let ended = self.ended.load(Ordering::Relaxed);
+            let is_due = tokio::time::timeout(TURN_PATIENCE, &mut previous).await.is_ok();
+            if is_due || ended == self.ended.load(Ordering::Relaxed) {
+                return;
+            }
+        }
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        self.ended.fetch_add(1, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,213 @@
+//! Speaks to one server in its own protocol era.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use leastwise_core::json::{Json, Object};
+use leastwise_core::text::quote;
+
+use super::peer::{Fault, Peer, set_meta};
+use super::stdio::MAX_MESSAGE_BYTES;
+use crate::mcp::protocol::{self, Feature, LEGACY, List, MODERN, NEWEST_LEGACY, Reply, meta};
+use crate::mcp::raw::{Members, Raw};
+use crate::mcp::request::Exchange;
+
+/// Long enough for `npx` or `uvx` to download a server.
+pub const START_PATIENCE: Duration = Duration::from_secs(120);
+const LIST_PATIENCE: Duration = Duration::from_secs(30);
+const MAX_PAGES: usize = 1000;
+/// How often a modern server may ask to be called again with its `requestState`.
+const MAX_ROUNDS: u32 = 20;
+
+pub struct Session {
+    peer: Arc<Peer>,
+    modern: bool,
+    capabilities: Members,
+    has_served: AtomicBool,
+}
+
+/// A tool, prompt or resource as its server lists it.
+#[derive(Clone, PartialEq)]
+pub struct Entry {
+    pub key: String,
+    pub definition: Members,
+}
+
+pub struct Page {
+    pub entries: Vec<Entry>,
+    pub next: Option<String>,
+    bytes: usize,
+}
+
+impl Session {
+    /// Opens with `initialize`, which a modern server must answer with an error. The other order
+    /// is not safe: legacy servers meet an early `server/discover` with silence or by exiting.
+    pub async fn open(peer: Arc<Peer>) -> Result<Self, Fault> {
+        let mut session = Self {
+            peer,
+            modern: false,
+            capabilities: Members::default(),
+            has_served: AtomicBool::new(false),
+        };
+        let hello = Object::from([
+            ("protocolVersion", NEWEST_LEGACY.into()),
+            ("capabilities", Object::default().into()),
+            ("clientInfo", protocol::implementation()),
+        ]);
+        match session.send("initialize", hello, &Exchange::default(), START_PATIENCE).await? {
+            Ok(welcome) => {
+                session.capabilities = welcome.get("capabilities").unwrap_or_default();
+                if welcome.has("protocolVersion", MODERN) {
+                    session.modern = true;
+                } else if !LEGACY.iter().any(|known| welcome.has("protocolVersion", known)) {
+                    let version = welcome.text("protocolVersion").unwrap_or_default();
+                    return Err(Fault(format!(
+                        "speaks an unknown MCP revision, {}",
+                        quote(version)
+                    )));
+                }
+                session.peer.notify("notifications/initialized").await;
+            }
+            Err(refusal) => {
+                session.modern = true;
+                session.discover(&refusal).await?;
+            }
+        }
+        Ok(session)
+    }
+
+    /// Carries a client's request, and gives its final result with no `resultType`.
+    pub async fn request(
+        &self,
+        method: &str,
+        mut params: Object,
+        exchange: &Exchange,
+        patience: Duration,
+    ) -> Result<Reply, Fault> {
+        for round in 0..MAX_ROUNDS {
+            let reply = self.send(method, params.clone(), exchange, patience).await?;
+            self.has_served.store(true, Ordering::Relaxed);
+            let Ok(mut result) = reply else { return Ok(reply) };
+            let kind = result.get::<String>("resultType");
+            let questions = result.get::<Members>("inputRequests").unwrap_or_default();
+            match (kind.as_deref(), result.get::<String>("requestState")) {
+                (None | Some("complete"), _) => {
+                    result.remove("resultType");
+                    return Ok(Ok(result));
+                }
+                (Some("input_required"), Some(state)) if questions == Members::default() => {
+                    params.insert("requestState", state);
+                    tokio::time::sleep(Duration::from_millis(50) * round).await;
+                }
+                (Some("input_required"), _) => {
+                    return Err(Fault("asked for input, which the gateway does not carry".into()));
+                }
+                (Some(kind), _) => {
+                    return Err(Fault(format!("sent a result of unknown type {}", quote(kind))));
+                }
+            }
+        }
+        Err(Fault(format!("gave no final answer in {MAX_ROUNDS} rounds")))
+    }
+
+    pub async fn page(&self, list: List, cursor: Option<String>) -> Result<Page, Fault> {
+        let params = cursor.map(|cursor| Object::from([("cursor", cursor.into())]));
+        let exchange = Exchange::default();
+        let reply = self.send(list.method, params.unwrap_or_default(), &exchange, LIST_PATIENCE);
+        let result = match reply.await? {
+            Ok(result) => result,
+            Err(error)
+                if error.get("code") == Some(protocol::code::NO_METHOD)
+                    || self.capabilities.text(list.feature.name()).is_none() =>
+            {
+                Members::default()
+            }
+            Err(error) => return Err(refused(list.method, &error)),
+        };
+        let entries = result.get::<Vec<Raw>>(list.entries).unwrap_or_default();
+        let entries = entries.iter().filter_map(|entry| {
+            let definition = Members::parse(entry.get())?;
+            Some(Entry { key: definition.get(list.key)?, definition })
+        });
+        let bytes = result.text(list.entries).map_or(0, str::len);
+        Ok(Page { entries: entries.collect(), next: result.get("nextCursor"), bytes })
+    }
+
+    /// Every page of a list. Of entries with one key, the first is kept.
+    pub async fn whole_list(&self, list: List) -> Result<Vec<Entry>, Fault> {
+        let (mut entries, mut seen, mut cursor, mut bytes) = (Vec::new(), HashSet::new(), None, 0);
+        for _ in 0..MAX_PAGES {
+            let page = self.page(list, cursor).await?;
+            entries.extend(page.entries.into_iter().filter(|entry| seen.insert(entry.key.clone())));
+            bytes += page.bytes;
+            cursor = match page.next {
+                None => return Ok(entries),
+                Some(_) if bytes > MAX_MESSAGE_BYTES => break,
+                next => next,
+            };
+        }
+        Err(Fault(format!("has no end to its {}", list.method)))
+    }
+
+    pub async fn changes(&self) -> Vec<Feature> {
+        self.peer.changes().await
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.peer.is_closed()
+    }
+
+    /// Whether it has answered any request of a client.
+    pub fn has_served(&self) -> bool {
+        self.has_served.load(Ordering::Relaxed)
+    }
+
+    async fn discover(&mut self, legacy_refusal: &Members) -> Result<(), Fault> {
+        let exchange = Exchange::default();
+        let reply = self.send("server/discover", Object::default(), &exchange, LIST_PATIENCE).await;
+        let Ok(Ok(found)) = reply else { return Err(refused("initialize", legacy_refusal)) };
+        let versions = found.get::<Vec<String>>("supportedVersions").unwrap_or_default();
+        if !versions.iter().any(|version| version == MODERN) {
+            return Err(Fault(format!("speaks only MCP {}", quote(&versions.join(", ")))));
+        }
+        self.capabilities = found.get("capabilities").unwrap_or_default();
+        let mut wanted = Object::default();
+        for feature in Feature::ALL {
+            let capability = self.capabilities.get::<Members>(feature.name()).unwrap_or_default();
+            if capability.get("listChanged") == Some(true) {
+                wanted.insert(&feature.listen_flag(), true);
+            }
+        }
+        if !wanted.is_empty() {
+            let params = self.enveloped(Object::from([("notifications", wanted.into())]));
+            self.peer.open_stream("subscriptions/listen", params).await;
+        }
+        Ok(())
+    }
+
+    async fn send(
+        &self,
+        method: &str,
+        params: Object,
+        exchange: &Exchange,
+        patience: Duration,
+    ) -> Result<Reply, Fault> {
+        self.peer.request(method, self.enveloped(params), exchange, patience).await
+    }
+
+    fn enveloped(&self, mut params: Object) -> Object {
+        if self.modern {
+            set_meta(&mut params, meta::VERSION, MODERN.into());
+            set_meta(&mut params, meta::CAPABILITIES, Json::Object(Object::default()));
+            set_meta(&mut params, meta::CLIENT, protocol::implementation());
+        }
+        params
+    }
+}
+
+fn refused(method: &str, error: &Members) -> Fault {
+    let message = error.get::<String>("message").unwrap_or_default();
+    Fault(format!("refused {method}: {}", quote(&message)))
+}

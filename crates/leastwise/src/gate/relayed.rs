@@ -1,0 +1,32 @@
+//! What a gateway asks besides a decision on a tool that it can run.
+
+use jiff::Timestamp;
+use leastwise_core::{Call, Code, Decision, Facts, Item, RealDisk, Verdict, plan_item};
+
+use super::{Case, Gate, Step, new_id};
+use crate::events::DecisionEvent;
+
+impl Gate {
+    /// Decides and records a request for a server's resource or prompt.
+    #[doc(hidden)]
+    pub fn decide_item(&self, call: Call, item: Item) -> Step {
+        let policy = self.policy();
+        let plan = plan_item(&policy, &call, item, &RealDisk);
+        let facts = Facts { now: Timestamp::now(), owners: Vec::new() };
+        self.advance(Case { id: new_id(), call, plan, policy, facts, trouble: None, parent: None })
+    }
+
+    /// Records a deny for a call that nothing can run. If the policy would not offer the tool to
+    /// this caller anyway, that is the reason given, and otherwise `cause`.
+    #[doc(hidden)]
+    pub fn decline(&self, call: &Call, cause: &str) -> Decision {
+        let policy = self.policy();
+        let unoffered = policy.offer(&call.caller, call.server.as_deref(), &call.tool).is_none();
+        let decision = (unoffered.then(|| self.check(call)))
+            .filter(|decision| decision.verdict == Verdict::Deny)
+            .unwrap_or_else(|| Decision::deny(Code::UnknownTool, cause));
+        let id = new_id();
+        let event = DecisionEvent::new(&id, call, &decision, &policy);
+        self.record("decision", &event, &policy).err().unwrap_or(decision)
+    }
+}
