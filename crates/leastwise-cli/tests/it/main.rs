@@ -6,4 +6,5 @@ mod cases;
 mod check;
 mod demo;
 mod lint;
+mod mcp;
 mod project;

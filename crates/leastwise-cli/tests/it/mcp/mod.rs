@@ -1,0 +1,10 @@
+//! `leastwise mcp`, between a scripted client and a scripted server.
+
+mod bad_input;
+mod client;
+mod fixture;
+mod items;
+mod lifetime;
+mod policy;
+mod records;
+mod relaying;
