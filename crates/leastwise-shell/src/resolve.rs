@@ -10,7 +10,7 @@ use crate::{Disk, Entry};
 const MAX_LINKS: usize = 40;
 const MAX_PATH_BYTES: usize = 4096;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Resolved {
     /// Absolute, with no link and no `..`, unless a final link was kept.
     pub real: PathBuf,

@@ -9,6 +9,8 @@ use crate::rules::{Basis, PathPattern, Pick, Ruling, Spelling};
 use crate::text::quote;
 use crate::{Verb, Verdict};
 
+pub(super) const MAX_PATHS: usize = 100_000;
+
 /// A read, or a kind of write.
 #[derive(Clone, Copy)]
 pub(super) struct Touch {
@@ -21,19 +23,31 @@ pub(super) struct Touch {
 impl<'a> Judge<'a> {
     /// A read, or with `change` a write. Gives where the path really leads.
     pub(super) fn access(&mut self, access: &Access, change: Option<Change>) -> Option<PathBuf> {
-        let found = self.locate(access, &access.path)?;
-        self.reading(access, &found, change);
-        // Some tools apply `..` to the text before the kernel sees any link.
-        if access.path.components().any(|part| part == Component::ParentDir) {
-            let other = self.locate(access, &collapse(&access.path))?;
-            if other.real != found.real || other.aliases != found.aliases {
+        let found = self.locate(access, &access.path);
+        if let Some(found) = &found {
+            self.reading(access, found, change);
+        }
+        // Some tools apply `..` to the text before the kernel sees any link. And of a path that
+        // cannot be followed, the name at least can be judged, so that a known deny still wins.
+        if found.is_none() || access.path.components().any(|part| part == Component::ParentDir) {
+            let name = collapse(&access.path);
+            let unfollowed =
+                || Resolved { real: name.clone(), entry: Entry::Missing, aliases: Vec::new() };
+            let other = self.locate(access, &name).unwrap_or_else(unfollowed);
+            if found.as_ref() != Some(&other) {
                 self.reading(access, &other, change);
             }
         }
-        Some(found.real)
+        found.map(|found| found.real)
     }
 
     pub(super) fn locate(&mut self, access: &Access, path: &Path) -> Option<Resolved> {
+        self.paths_followed += 1;
+        if self.paths_followed > MAX_PATHS {
+            self.findings
+                .reject(format!("a call can touch at most {MAX_PATHS} paths; split it up"));
+            return None;
+        }
         let fault =
             |error| format!("the path {} cannot be followed: {error}", quote(&access.written));
         let found = resolve(self.disk(), path, access.follows_link);

@@ -54,6 +54,7 @@ struct Judge<'a> {
     records: Vec<RecordRef>,
     /// Folder entries that recursive operations may still visit.
     walk_budget: usize,
+    paths_followed: usize,
     findings: Findings,
 }
 
@@ -128,6 +129,7 @@ impl<'a> Judge<'a> {
             relocates: false,
             records: Vec::new(),
             walk_budget: tree::MAX_ENTRIES,
+            paths_followed: 0,
             findings: Findings::new(policy.otherwise),
         }
     }

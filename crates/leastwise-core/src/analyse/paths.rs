@@ -14,6 +14,9 @@ use crate::text::quote;
 impl Judge<'_> {
     /// Judges the argument, and replaces it with where it really leads.
     pub(super) fn path_argument(&mut self, text: &mut String, arg: &Arg) {
+        if self.paths_followed > super::files::MAX_PATHS {
+            return;
+        }
         let writes = arg.roles.iter().any(|role| matches!(role, Role::Write | Role::Edit));
         let readings = self.readings(text, writes);
         let mut real = None;

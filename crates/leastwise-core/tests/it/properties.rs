@@ -166,3 +166,10 @@ fn every_pack_describes_its_tools() {
         assert!(policy.offer(&Caller::default(), Some("s"), tool).is_some(), "{pack}");
     }
 }
+
+#[test]
+fn a_path_that_cannot_be_followed_is_still_denied_by_its_name() {
+    let rules = "otherwise = 'ask'\nallow.read = ['.']\ndeny.read = ['**/.env']";
+    let padded = |name| verdict_on(&DISK, rules, "read", &format!("{}{name}", "./".repeat(3000)));
+    assert_eq!([padded(".env"), padded("a")], [Verdict::Deny, Verdict::Ask]);
+}
