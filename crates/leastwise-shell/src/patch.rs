@@ -21,6 +21,8 @@ pub struct PatchedFile {
     /// From a git-style `a/`, `b/` header, so a tool would strip one component. Git's `rename` and
     /// `copy` lines have no prefix and are given one here, which git strips even under `-p0`.
     pub prefixed: bool,
+    /// From a diff, whose names `git apply` and `patch -p1` shorten even with no prefix.
+    pub strippable: bool,
 }
 
 /// Every file that a unified diff, git diff or Codex patch could change, in the order named.
@@ -31,6 +33,7 @@ pub fn patched_files(text: &str) -> Result<Vec<PatchedFile>, String> {
     let is_codex = codex::read(text, &mut files)?;
     if !is_codex || unified::could_apply(text) {
         unified::read(text, &mut files)?;
+        files.list.iter_mut().for_each(|file| file.strippable = true);
     }
     if files.list.is_empty() {
         return Err("the patch names no file; send a unified diff with `--- a/FILE` and \
@@ -72,7 +75,7 @@ impl Files {
             return Err(format!("the patch names more than {MAX_FILES} files; send it in parts"));
         }
         self.positions.insert(path.to_owned(), self.list.len());
-        self.list.push(PatchedFile { path: path.to_owned(), removed, prefixed });
+        self.list.push(PatchedFile { path: path.to_owned(), removed, prefixed, strippable: false });
         Ok(())
     }
 }

@@ -20,6 +20,11 @@ pub(super) struct Touch {
     pub discarded: bool,
 }
 
+impl Touch {
+    const READ: Self = Self { verb: Verb::Read, pick: |rules| &rules.read, discarded: false };
+    const WRITE: Self = Self { verb: Verb::Write, pick: |rules| &rules.write, discarded: false };
+}
+
 impl<'a> Judge<'a> {
     /// A read, or with `change` a write. Gives where the path really leads.
     pub(super) fn access(&mut self, access: &Access, change: Option<Change>) -> Option<PathBuf> {
@@ -54,11 +59,16 @@ impl<'a> Judge<'a> {
         found.map_err(|error| self.findings.undetermined(fault(error))).ok()
     }
 
+    pub(super) fn exists_or_is_restricted(&mut self, access: &Access) -> bool {
+        self.locate(access, &access.path).is_some_and(|found| {
+            let ruling = self.rule_on(Touch::WRITE, &found.real, &found.aliases);
+            found.entry != Entry::Missing
+                || (ruling.verdict != Verdict::Allow && !matches!(ruling.basis, Basis::Unlisted(_)))
+        })
+    }
+
     fn reading(&mut self, access: &Access, found: &Resolved, change: Option<Change>) {
-        let touch = match change {
-            None => Touch { verb: Verb::Read, pick: |rules| &rules.read, discarded: false },
-            Some(_) => Touch { verb: Verb::Write, pick: |rules| &rules.write, discarded: false },
-        };
+        let touch = if change.is_some() { Touch::WRITE } else { Touch::READ };
         let mut ruling = self.rule_on(touch, &found.real, &found.aliases);
         let source = access.tree.as_ref().and_then(|tree| tree.source.as_ref());
         let brings_folder =

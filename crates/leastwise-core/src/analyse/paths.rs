@@ -54,16 +54,20 @@ impl Judge<'_> {
             Err(fault) => return self.findings.undetermined(fault),
         };
         for file in files {
-            let name = if file.prefixed { strip_components(&file.path, 1) } else { None };
-            let name = name.unwrap_or(&file.path);
-            for path in self.readings(name, true) {
-                let access = Access { path, written: name.into(), follows_link: true, tree: None };
-                // A renamed file's contents show up under the new name, so it counts as read.
-                self.access(&access, None);
-                self.access(
-                    &access,
-                    Some(if file.removed { Change::Remove } else { Change::Content }),
-                );
+            let change = Some(if file.removed { Change::Remove } else { Change::Content });
+            let stripped = strip_components(&file.path, 1).filter(|_| file.strippable);
+            let meant = stripped.filter(|_| file.prefixed).unwrap_or(&file.path);
+            for name in [Some(&*file.path), stripped].into_iter().flatten() {
+                for path in self.readings(name, true) {
+                    let access =
+                        Access { path, written: name.into(), follows_link: true, tree: None };
+                    // A tool may strip a folder or not. The less likely name counts if it matters.
+                    if name == meant || self.exists_or_is_restricted(&access) {
+                        // A renamed file's contents show up under the new name, so it is read too.
+                        self.access(&access, None);
+                        self.access(&access, change);
+                    }
+                }
             }
         }
     }
