@@ -1,19 +1,18 @@
 //! What a command does, in terms that a policy can judge.
 
-use std::fmt;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use crate::Filter;
+use crate::{Filter, Invocation, collapse};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub struct Effect {
     pub action: Action,
     /// The bytes of the command that cause it.
     pub span: Range<usize>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub enum Action {
     Run(Invocation),
     Read(Access),
@@ -29,7 +28,7 @@ pub enum Action {
 }
 
 /// One path that is read or written.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub struct Access {
     /// Absolute, with its links and `..` still in it.
     pub path: PathBuf,
@@ -41,7 +40,7 @@ pub struct Access {
     pub tree: Option<Tree>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
 pub struct Tree {
     pub filter: Filter,
     /// For a copy or move: the folder whose children land beneath the path.
@@ -49,7 +48,7 @@ pub struct Tree {
     pub source: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub enum Change {
     /// Creates, replaces, alters or moves.
     Content,
@@ -59,27 +58,29 @@ pub enum Change {
     MakeFolder,
 }
 
-/// One start of a program.
-#[derive(Clone, Debug)]
-pub struct Invocation {
-    program: String,
-}
-
-impl Invocation {
-    /// The program's name with no folder.
-    pub fn program(&self) -> &str {
-        &self.program
-    }
-
-    /// Whether this could start `name`, under any path or through any launcher.
-    pub fn could_start(&self, name: &str) -> bool {
-        self.program == name
-    }
-}
-
-/// The program and its subcommand, for messages: `git push`.
-impl fmt::Display for Invocation {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.program)
+impl Action {
+    /// The notation of a description's examples, with paths relative to `cwd`: `read src/**`.
+    pub fn summary(&self, cwd: &Path) -> String {
+        let show = |verb: &str, access: &Access| {
+            let path = collapse(&access.path);
+            let shared = cwd.ancestors().take(2).enumerate().find_map(|(up, base)| {
+                Some(Path::new(&"../".repeat(up)).join(path.strip_prefix(base).ok()?))
+            });
+            let shown = shared.as_ref().unwrap_or(&path).to_string_lossy();
+            let shown = if shown.is_empty() { "." } else { shown.trim_end_matches('/') };
+            format!("{verb} {shown}{}", if access.tree.is_some() { "/**" } else { "" })
+        };
+        match self {
+            Self::Run(run) if run.is_implied() => format!("starts {run}"),
+            Self::Run(run) => format!("run {run}"),
+            Self::Read(access) => show("read", access),
+            Self::Write(access, Change::Content) => show("write", access),
+            Self::Write(access, Change::Remove) => show("remove", access),
+            Self::Write(access, Change::MakeFolder) => show("mkdir", access),
+            Self::Fetch(url) => format!("fetch {url}"),
+            Self::Push(branch) => format!("push {}", branch.as_deref().unwrap_or("*")),
+            Self::SetEnv(name) => format!("env {name}"),
+            Self::Undetermined(_) => "?".to_owned(),
+        }
     }
 }

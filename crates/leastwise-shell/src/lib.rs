@@ -1,17 +1,28 @@
 //! Works out what a bash command would do. It knows no policy and runs nothing.
 
+mod argument;
 mod disk;
 mod effect;
+mod eval;
+mod expand;
+mod invocation;
+mod limits;
 mod patch;
+mod pattern;
+mod programs;
+mod readers;
 mod resolve;
 mod run_pattern;
+mod syntax;
 mod walk;
 
 use std::path::Path;
 
 pub use disk::{Disk, Entry, Kind, RealDisk};
-pub use effect::{Access, Action, Change, Effect, Invocation, Tree};
-pub use patch::{PatchedFile, patched_files, strip_components};
+pub use effect::{Access, Action, Change, Effect, Tree};
+pub use invocation::Invocation;
+pub use patch::{PatchedFile, patched_files};
+pub use programs::Programs;
 pub use resolve::{ResolveError, Resolved, collapse, resolve};
 pub use run_pattern::{Breadth, RunPattern};
 pub use walk::{Filter, Visit, WalkError, walk};
@@ -25,12 +36,7 @@ pub struct Context<'a> {
     pub programs: &'a Programs,
 }
 
-/// The shipped program descriptions, and the user's own.
-#[derive(Debug, Default)]
-pub struct Programs {}
-
 /// Everything that `command` could do, in the order written.
-pub fn analyse(command: &str, _context: &Context) -> Vec<Effect> {
-    let reason = "shell commands cannot be analysed".to_owned();
-    vec![Effect { action: Action::Undetermined(reason), span: 0..command.len() }]
+pub fn analyse(command: &str, context: &Context) -> Vec<Effect> {
+    eval::Evaluator::new(context).analyse(command)
 }

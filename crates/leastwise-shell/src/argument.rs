@@ -1,0 +1,69 @@
+//! A word after expansion, and how much is known of it.
+
+use std::rc::Rc;
+
+use crate::Filter;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Argument {
+    pub text: String,
+    pub certainty: Certainty,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Certainty {
+    Known,
+    /// One of a run of words, such as a glob's matches, that may be absent or in another order.
+    Maybe,
+    /// Each `0` in the text may stand for any whole number.
+    Numbered,
+    /// Any number of paths beneath the text, too many to list.
+    Beneath(Rc<Filter>),
+    /// The text is only how it starts. If it `splits`, it may be any number of words.
+    Unknown { splits: bool, source: Rc<str> },
+}
+
+impl Argument {
+    pub fn known(text: impl Into<String>) -> Self {
+        Self { text: text.into(), certainty: Certainty::Known }
+    }
+
+    pub fn maybe(text: impl Into<String>) -> Self {
+        Self { text: text.into(), certainty: Certainty::Maybe }
+    }
+
+    /// `source` completes "the value of ...".
+    pub fn unknown(source: &str, splits: bool) -> Self {
+        Self { text: String::new(), certainty: Certainty::Unknown { splits, source: source.into() } }
+    }
+
+    /// The whole text, if that is known.
+    pub fn value(&self) -> Option<&str> {
+        matches!(self.certainty, Certainty::Known | Certainty::Maybe).then_some(&self.text)
+    }
+
+    /// Whether this is exactly one word, whatever its text.
+    pub fn is_single(&self) -> bool {
+        use Certainty::{Known, Numbered, Unknown};
+        matches!(self.certainty, Known | Numbered | Unknown { splits: false, .. })
+    }
+
+    pub fn splits(&self) -> bool {
+        matches!(self.certainty, Certainty::Unknown { splits: true, .. })
+    }
+
+    /// A piece of this word, known as well as the word is.
+    pub fn with_text(&self, text: impl Into<String>) -> Self {
+        Self { text: text.into(), certainty: self.certainty.clone() }
+    }
+
+    /// Why this cannot stand where `role` does, and what to do.
+    pub fn doubt(&self, role: &str) -> String {
+        let source = match &self.certainty {
+            Certainty::Unknown { source, .. } => source,
+            Certainty::Numbered => "a computed number",
+            _ => "a list of matching files",
+        };
+        format!("{source} is not known until the command runs and could be {role}; write it out")
+    }
+}

@@ -1,0 +1,90 @@
+//! A simple command: its words, redirections and assignments, in the order bash takes them.
+
+use super::world::{self, Outcome, Value, World};
+use super::{Evaluator, Stream};
+use crate::argument::Argument;
+use crate::syntax::{Assigned, Assignment, Dialect, Part, Redirect, Word, bare, is_name};
+
+impl Evaluator<'_> {
+    pub(super) fn simple(
+        &mut self,
+        assignments: &[Assignment],
+        words: &[Word],
+        redirects: &[Redirect],
+        mut world: World,
+        input: Stream,
+    ) -> Outcome {
+        let before = (!redirects.is_empty()).then(|| world.clone());
+        let arguments = self.command_words(words, &mut world);
+        // A shell's own order differs: with no command, it may assign before it redirects.
+        if arguments.is_empty() && !assignments.is_empty() {
+            self.redirects(redirects, &mut world.clone(), input.clone());
+            assignments.iter().for_each(|assignment| self.assign(assignment, &mut world, false));
+        }
+        let first_effect = self.effects.len();
+        let streams = self.redirects(redirects, &mut world, input);
+        let redirected = self.effects.len() - first_effect;
+
+        self.output = Stream::Unknown;
+        let mut outcome = match arguments.first() {
+            None => Outcome::either(vec![world]),
+            Some(_) if assignments.is_empty() => self.execute(&arguments, world, streams.input),
+            Some(_) => self.execute_with(assignments, &arguments, world, streams.input),
+        };
+        // The program reads better ahead of its redirections.
+        if let Some(effects) = self.effects.get_mut(first_effect..) {
+            effects.rotate_left(redirected);
+        }
+        if let (Some(write), Stream::Text(text)) = (streams.sole_write, &self.output) {
+            self.history.set_text(write, text.clone());
+        }
+        if streams.output_diverted {
+            self.output = Stream::Unknown;
+        }
+        world::add(&mut outcome.failed, before);
+        outcome
+    }
+
+    /// After `export` and its like, `name=value` is neither split nor matched against files.
+    fn command_words(&mut self, words: &[Word], world: &mut World) -> Vec<Argument> {
+        let first = words.first().and_then(|word| bare(word));
+        if !matches!(first, Some("export" | "declare" | "typeset" | "local" | "readonly")) {
+            return self.expand_words(words, world);
+        }
+        let mut arguments = Vec::new();
+        for word in words {
+            let is_assignment = matches!(word.first(), Some(Part::Bare(text))
+                if text.split_once('=').is_some_and(|(name, _)| is_name(name)));
+            let has_braces = word.iter().any(|p| matches!(p, Part::Bare(t) if t.contains('{')));
+            if is_assignment && !has_braces {
+                arguments.push(self.expand_single(word, world));
+            } else {
+                arguments.append(&mut self.expand_words(std::slice::from_ref(word), world));
+            }
+        }
+        arguments
+    }
+
+    /// Assignments before a command hold for that command alone.
+    fn execute_with(&mut self, assignments: &[Assignment], arguments: &[Argument], world: World, input: Stream) -> Outcome {
+        let name = arguments.first().and_then(Argument::value).unwrap_or_default();
+        let mut inner = world.clone();
+        for assignment in assignments {
+            match (name, assignment.name.as_str(), &assignment.value) {
+                ("read", "IFS", Assigned::Scalar(word)) => drop(self.expand_single(word, &mut inner)),
+                _ => self.assign(assignment, &mut inner, true),
+            }
+        }
+        let mut outcome = self.execute(arguments, inner.clone(), input);
+        for after in outcome.passed.iter_mut().chain(&mut outcome.failed) {
+            // A builtin may keep them, or set them itself.
+            if *after == inner && self.dialect == Dialect::Bash && !super::builtins::is_builtin(name) {
+                *after = world.clone();
+            } else {
+                let kept = assignments.iter().filter(|set| (name, &*set.name) != ("read", "IFS"));
+                kept.for_each(|set| after.set(&set.name, Value::Unknown));
+            }
+        }
+        outcome
+    }
+}

@@ -1,0 +1,86 @@
+//! Descriptions of programs: their options, and what each operand is.
+
+mod description;
+mod examples;
+mod parsed;
+mod role;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, OnceLock};
+
+pub(crate) use description::{Description, Files, Mode, Prints, Reader};
+pub(crate) use parsed::{Given, Parsed, Problem};
+pub(crate) use role::Role;
+
+// `FILES`, and `NAMES`: each name, in order, with its family and its file.
+include!(concat!(env!("OUT_DIR"), "/shipped.rs"));
+
+type Descriptions = HashMap<String, Arc<Description>>;
+
+/// The shipped program descriptions, and the user's own.
+#[derive(Debug, Default)]
+pub struct Programs {
+    /// Each name, with its family.
+    added: HashMap<String, (String, Arc<Description>)>,
+}
+
+impl Programs {
+    /// Adds the descriptions in a TOML file, in place of any with the same names, and checks the
+    /// file's examples. The error is a sentence for the file's author.
+    pub fn add(&mut self, toml: &str) -> Result<(), String> {
+        let file = description::File::parse(toml.trim_start_matches('\u{feff}'))?;
+        if file.programs.is_empty() {
+            return Err("it describes no program; start with a table such as `[my-tool]`".to_owned());
+        }
+        let mut extended = Self { added: self.added.clone() };
+        for (name, description) in file.programs {
+            let family = description.family.as_deref().unwrap_or(self.family(&name)).to_owned();
+            extended.added.insert(name, (family, description));
+        }
+        file.examples.iter().try_for_each(|(command, effects)| {
+            examples::check(command, effects, &extended)
+        })?;
+        *self = extended;
+        Ok(())
+    }
+
+    /// The name that all names of one program share.
+    pub(crate) fn family<'a>(&'a self, name: &'a str) -> &'a str {
+        match self.added.get(name) {
+            Some((family, _)) => family,
+            None => shipped(name).map_or(name, |(_, family, _)| family),
+        }
+    }
+
+    pub(crate) fn describe(&self, name: &str) -> Option<&Description> {
+        static PARSED: [OnceLock<Descriptions>; FILE_COUNT] = [const { OnceLock::new() }; FILE_COUNT];
+        if let Some((_, description)) = self.added.get(name) {
+            return Some(description);
+        }
+        let (name, _, file) = *shipped(name)?;
+        let text = FILES.get(file)?;
+        let parse = || description::File::parse(text).map(|file| file.programs).unwrap_or_default();
+        // A broken file fails the tests. Were one shipped, its programs must not turn opaque.
+        Some(PARSED.get(file)?.get_or_init(parse).get(name).map_or(Description::unusable(), |d| d))
+    }
+
+    pub(crate) fn group(&self, name: &str) -> Result<impl Iterator<Item = &'static str>, String> {
+        static GROUPS: OnceLock<BTreeMap<String, Vec<String>>> = OnceLock::new();
+        let groups = GROUPS
+            .get_or_init(|| toml::from_str(include_str!("../../groups.toml")).unwrap_or_default());
+        groups.get(name).map(|group| group.iter().map(String::as_str)).ok_or_else(|| {
+            let known: Vec<String> = groups.keys().map(|name| format!("@{name}")).collect();
+            format!("there is no group `@{name}`; the groups are {}", known.join(", "))
+        })
+    }
+}
+
+fn shipped(name: &str) -> Option<&'static (&'static str, &'static str, usize)> {
+    let find = |name: &str| NAMES.get(NAMES.binary_search_by_key(&name, |entry| entry.0).ok()?);
+    // `python3.12` is Python; and some disks find `cat` under the name `CAT`.
+    let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let is_versioned = ["python", "pip", "pypy", "perl", "ruby", "php"].contains(&unversioned);
+    find(name)
+        .or_else(|| find(unversioned).filter(|_| is_versioned))
+        .or_else(|| find(&name.to_ascii_lowercase()))
+}

@@ -1,0 +1,138 @@
+//! What a git repository says about itself: its index, its branch and its settings.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::{Disk, Entry, Kind, limits};
+
+pub(crate) struct Repository {
+    /// The top of the working tree.
+    pub top: PathBuf,
+    git_folder: PathBuf,
+}
+
+impl Repository {
+    pub fn enclosing(disk: &dyn Disk, path: &Path) -> Option<Self> {
+        path.ancestors().find_map(|folder| Self::at(disk, folder))
+    }
+
+    pub fn at(disk: &dyn Disk, top: &Path) -> Option<Self> {
+        let marker = top.join(".git");
+        let git_folder = match disk.entry(&marker).ok()? {
+            Entry::Missing => return None,
+            Entry::Folder | Entry::Link(_) => marker,
+            Entry::File => top.join(text(disk, &marker)?.strip_prefix("gitdir:")?.trim()),
+        };
+        Some(Self { top: top.to_owned(), git_folder })
+    }
+
+    /// A file that all working trees of the repository share.
+    pub fn shared_file(&self, disk: &dyn Disk, name: &str) -> PathBuf {
+        match text(disk, &self.git_folder.join("commondir")) {
+            Some(common) => self.git_folder.join(common.trim()).join(name),
+            None => self.git_folder.join(name),
+        }
+    }
+
+    pub fn branch(&self, disk: &dyn Disk) -> Option<String> {
+        let head = text(disk, &self.git_folder.join("HEAD"))?;
+        Some(head.strip_prefix("ref: refs/heads/")?.trim().to_owned())
+    }
+
+    /// Whether a setting could send a push to a branch of another name.
+    pub fn redirects_pushes(&self, disk: &dyn Disk, home: Option<&Path>) -> bool {
+        let personal = [".gitconfig", ".config/git/config"].map(|name| Some(home?.join(name)));
+        let own = [self.shared_file(disk, "config"), self.git_folder.join("config.worktree")];
+        let files = own.into_iter().chain(personal.into_iter().flatten());
+        files.filter_map(|file| text(disk, &file)).any(|settings| {
+            settings.to_ascii_lowercase().lines().any(|line| {
+                let line = line.trim_start();
+                let line = line.split_once(']').filter(|_| line.starts_with('[')).map_or(line, |l| l.1);
+                let (key, value) = line.split_once('=').unwrap_or((line, ""));
+                match key.trim() {
+                    "push" => value.contains([':', '*', '/']) || !value.contains("head"),
+                    "mirror" => true,
+                    "default" => ["upstream", "tracking", "matching"].iter().any(|v| value.contains(v)),
+                    _ => false,
+                }
+            })
+        })
+    }
+
+    /// The tracked files beneath `root`, relative to it and sorted.
+    pub fn tracked(&self, disk: &dyn Disk, root: &Path) -> io::Result<Vec<(PathBuf, Kind)>> {
+        let index = match disk.read(&self.git_folder.join("index"), limits::GIT_INDEX_BYTES) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            read => read?,
+        };
+        let settings = text(disk, &self.shared_file(disk, "config")).unwrap_or_default();
+        let is_sha256 = |line: &str| line.contains("objectformat") && line.contains("sha256");
+        let hash_bytes = if settings.to_ascii_lowercase().lines().any(is_sha256) { 32 } else { 20 };
+        let beneath = root.strip_prefix(&self.top).unwrap_or(root);
+        let mut tracked = Vec::new();
+        let mut keep = |name: &[u8], kind| {
+            let relative = Path::new(OsStr::from_bytes(name)).strip_prefix(beneath);
+            if let Some(relative) = relative.ok().filter(|path| !path.as_os_str().is_empty()) {
+                tracked.push((relative.to_owned(), kind));
+            }
+        };
+        read_index(&index, hash_bytes, &mut keep)
+            .ok_or_else(|| io::Error::other("git's index is damaged, split or of a later format"))?;
+        tracked.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(tracked)
+    }
+}
+
+fn text(disk: &dyn Disk, file: &Path) -> Option<String> {
+    Some(String::from_utf8_lossy(&disk.read(file, limits::FILE_BYTES).ok()?).into_owned())
+}
+
+/// Versions 2 to 4 of gitformat-index(5).
+fn read_index(mut bytes: &[u8], hash_bytes: usize, keep: &mut dyn FnMut(&[u8], Kind)) -> Option<()> {
+    let number = |field: &[u8]| field.iter().fold(0, |sum, &byte| sum << 8 | usize::from(byte));
+    let signature = bytes.split_off(..4)?;
+    let (version, count) = (number(bytes.split_off(..4)?), number(bytes.split_off(..4)?));
+    if signature != b"DIRC" || !(2..=4).contains(&version) {
+        return None;
+    }
+    let mut name = Vec::new();
+    for _ in 0..count {
+        let before = bytes.len();
+        let mode = number(bytes.split_off(..40 + hash_bytes)?.get(24..28)?);
+        if number(bytes.split_off(..2)?) & 0x4000 != 0 {
+            bytes.split_off(..2)?;
+        }
+        let dropped = if version == 4 { offset(&mut bytes)? } else { name.len() };
+        name.truncate(name.len().checked_sub(dropped)?);
+        name.extend(bytes.split_off(..bytes.iter().position(|&byte| byte == 0)?)?);
+        let padding = if version == 4 { 1 } else { 8 - (before - bytes.len()) % 8 };
+        bytes.split_off(..padding)?;
+        if name.len() > 4096 {
+            return None;
+        }
+        keep(&name, if mode >> 12 == 0o12 { Kind::Link } else { Kind::File });
+    }
+    // A split index keeps most of its entries in another file.
+    while bytes.len() > hash_bytes {
+        if bytes.split_off(..4)? == b"link" {
+            return None;
+        }
+        let length = number(bytes.split_off(..4)?);
+        bytes.split_off(..length)?;
+    }
+    Some(())
+}
+
+fn offset(bytes: &mut &[u8]) -> Option<usize> {
+    let mut value = 0_usize;
+    loop {
+        let byte = *bytes.split_off_first()?;
+        value = value.checked_add(usize::from(byte & 0x7f))?;
+        if byte & 0x80 == 0 {
+            return Some(value);
+        }
+        value = value.checked_add(1)?.checked_mul(128)?;
+    }
+}
