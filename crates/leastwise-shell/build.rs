@@ -7,8 +7,9 @@ use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=programs");
-    let mut paths =
-        fs::read_dir("programs")?.map(|file| Ok(file?.path())).collect::<std::io::Result<Vec<_>>>()?;
+    let mut paths = fs::read_dir("programs")?
+        .map(|file| Ok(file?.path()))
+        .collect::<std::io::Result<Vec<_>>>()?;
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "toml"));
     paths.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
 
@@ -24,7 +25,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut files = Vec::new();
     let mut names = BTreeMap::new();
     for (stem, descriptions) in joined {
-        let table: toml::Table = descriptions.parse().map_err(|error| format!("{stem}: {error}"))?;
+        let table: toml::Table =
+            descriptions.parse().map_err(|error| format!("{stem}: {error}"))?;
         for (key, description) in &table {
             let also = description.get("also").and_then(toml::Value::as_str).unwrap_or_default();
             let own = key.split_whitespace().map(|name| (name, name));

@@ -20,7 +20,10 @@ pub enum Certainty {
     /// Any number of paths beneath the text, too many to list.
     Beneath(Rc<Filter>),
     /// The text is only how it starts. If it `splits`, it may be any number of words.
-    Unknown { splits: bool, source: Rc<str> },
+    Unknown {
+        splits: bool,
+        source: Rc<str>,
+    },
 }
 
 impl Argument {
@@ -34,7 +37,10 @@ impl Argument {
 
     /// `source` completes "the value of ...".
     pub fn unknown(source: &str, splits: bool) -> Self {
-        Self { text: String::new(), certainty: Certainty::Unknown { splits, source: source.into() } }
+        Self {
+            text: String::new(),
+            certainty: Certainty::Unknown { splits, source: source.into() },
+        }
     }
 
     /// The whole text, if that is known.

@@ -21,7 +21,7 @@ use std::path::Path;
 pub use disk::{Disk, Entry, Kind, RealDisk};
 pub use effect::{Access, Action, Change, Effect, Tree};
 pub use invocation::Invocation;
-pub use patch::{PatchedFile, patched_files};
+pub use patch::{PatchedFile, patched_files, strip_components};
 pub use programs::Programs;
 pub use resolve::{ResolveError, Resolved, collapse, resolve};
 pub use run_pattern::{Breadth, RunPattern};

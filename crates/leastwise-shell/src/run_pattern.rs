@@ -27,7 +27,9 @@ impl RunPattern {
     /// A group such as `@readers` gives several. The error is a sentence for the policy's author.
     pub fn parse(text: &str, programs: &Programs) -> Result<Vec<Self>, String> {
         match text.trim().strip_prefix('@') {
-            Some(group) => programs.group(group)?.map(|text| Self::single(text, programs)).collect(),
+            Some(group) => {
+                programs.group(group)?.map(|text| Self::single(text, programs)).collect()
+            }
             None => Ok(vec![Self::single(text, programs)?]),
         }
     }
@@ -43,7 +45,9 @@ impl RunPattern {
         let (name, rest) = words.split_first().ok_or("a `run` pattern needs a program")?;
         let name = system_name(&name.text);
         if name.contains(':') && name.ends_with('*') {
-            return Err(format!("`{text}` can never match; drop the `:*`, as any words may follow"));
+            return Err(format!(
+                "`{text}` can never match; drop the `:*`, as any words may follow"
+            ));
         }
         let family = programs.family(base_name(name));
         // A bare name needs no description, so none is parsed for it.
@@ -93,12 +97,16 @@ impl RunPattern {
                 (Some(_), Some(file)) => names.matches(&file.to_string_lossy()),
                 _ => !found.name.contains("..") && names.matches(&found.name),
             },
-            (Some(names), Breadth::Narrow) => !found.name.contains('/') && names.matches(&found.name),
+            (Some(names), Breadth::Narrow) => {
+                !found.name.contains('/') && names.matches(&found.name)
+            }
             (Some(names), Breadth::Broad) => names.matches(base_name(&found.name)),
             (None, Breadth::Broad) => wanted.family == found.family,
             (None, Breadth::Narrow) if wanted.file.is_some() => wanted.file == found.file,
-            (None, Breadth::Narrow) => same_text(&wanted.name, &found.name, wanted.name.contains('/'))
-                && wanted.name.contains('/') == found.name.contains('/'),
+            (None, Breadth::Narrow) => {
+                same_text(&wanted.name, &found.name, wanted.name.contains('/'))
+                    && wanted.name.contains('/') == found.name.contains('/')
+            }
         }
     }
 }
@@ -121,7 +129,8 @@ fn split(text: &str) -> Option<Vec<Argument>> {
 }
 
 fn same_text(wanted: &str, found: &str, is_path: bool) -> bool {
-    wanted == found || (is_path && wanted.trim_start_matches("./") == found.trim_start_matches("./"))
+    wanted == found
+        || (is_path && wanted.trim_start_matches("./") == found.trim_start_matches("./"))
 }
 
 fn accepts(wanted: Option<&String>, found: Option<&String>) -> bool {
@@ -167,7 +176,8 @@ fn has_value(wanted: &Flag, found: &Flag) -> bool {
 
 /// A repeated option must have the value each time, since the last usually wins.
 fn has_narrowly(wanted: &Flag, invocation: &Invocation) -> bool {
-    let mut named = invocation.flags.iter().filter(|f| !f.inferred && is_named(wanted, f)).peekable();
+    let mut named =
+        invocation.flags.iter().filter(|f| !f.inferred && is_named(wanted, f)).peekable();
     named.peek().is_some() && named.all(|found| has_value(wanted, found))
 }
 
@@ -180,7 +190,10 @@ fn has_broadly(wanted: &Flag, invocation: &Invocation) -> bool {
     let is_short = |name: &&str| !name.starts_with("--");
     let bundled = |letter: char| {
         unlisted().map(|flag| &*flag.names).filter(is_short).any(|name| name.contains(letter))
-            || invocation.flags.iter().any(|f| f.names.split('|').any(|n| n == format!("-{letter}")))
+            || invocation
+                .flags
+                .iter()
+                .any(|f| f.names.split('|').any(|n| n == format!("-{letter}")))
     };
     let mut bundles = wanted.names.split('|').filter(is_short).filter(|name| name.len() <= 5);
     invocation.flags.iter().any(|found| {

@@ -41,6 +41,10 @@ impl Judge<'_> {
                     verdict: Verdict::Deny,
                     basis: Basis::Protected(&self.policy.protection.command),
                 }
+            } else if invocation.is_implied() {
+                let restriction = self.levels.restriction(|rules| &rules.run, invocation);
+                let Some(ruling) = restriction else { return };
+                ruling
             } else {
                 self.levels.judge(|rules| &rules.run, invocation)
             };

@@ -5,9 +5,32 @@ use super::{Evaluator, Stream, Touch, excerpt};
 use crate::argument::{Argument, Certainty};
 
 const FOLLOWED: [&str; 26] = [
-    "cd", "pushd", "popd", ":", "exit", "return", "break", "continue", "shift", "wait", "set",
-    "shopt", "export", "declare", "typeset", "local", "unset", "read", "mapfile", "readarray",
-    "command", "builtin", "exec", "eval", "source", ".",
+    "cd",
+    "pushd",
+    "popd",
+    ":",
+    "exit",
+    "return",
+    "break",
+    "continue",
+    "shift",
+    "wait",
+    "set",
+    "shopt",
+    "export",
+    "declare",
+    "typeset",
+    "local",
+    "unset",
+    "read",
+    "mapfile",
+    "readarray",
+    "command",
+    "builtin",
+    "exec",
+    "eval",
+    "source",
+    ".",
 ];
 
 /// These change what later words mean, or run text later.
@@ -21,8 +44,15 @@ pub(super) fn is_builtin(name: &str) -> bool {
 }
 
 impl Evaluator<'_> {
-    pub(super) fn execute(&mut self, arguments: &[Argument], mut world: World, input: Stream) -> Outcome {
-        let Some((first, rest)) = arguments.split_first() else { return Outcome::either(vec![world]) };
+    pub(super) fn execute(
+        &mut self,
+        arguments: &[Argument],
+        mut world: World,
+        input: Stream,
+    ) -> Outcome {
+        let Some((first, rest)) = arguments.split_first() else {
+            return Outcome::either(vec![world]);
+        };
         let name = if first.certainty == Certainty::Known { first.text.as_str() } else { "" };
         if FOLLOWED.contains(&name) {
             let needs_rule = matches!(name, "eval" | "source" | ".")
@@ -47,7 +77,13 @@ impl Evaluator<'_> {
         Outcome::either(vec![world])
     }
 
-    fn builtin(&mut self, name: &str, rest: &[Argument], mut world: World, input: Stream) -> Outcome {
+    fn builtin(
+        &mut self,
+        name: &str,
+        rest: &[Argument],
+        mut world: World,
+        input: Stream,
+    ) -> Outcome {
         match name {
             "cd" | "pushd" | "popd" => return self.change_folder(name, rest, world),
             "command" | "builtin" | "exec" => {
@@ -55,19 +91,31 @@ impl Evaluator<'_> {
             }
             "eval" => return self.eval(rest, world),
             // With a word that is not a number, `exit` may only complain.
-            "exit" if rest.len() <= 1 && rest.iter().all(|word| word.text.parse::<u8>().is_ok()) => {
+            "exit"
+                if rest.len() <= 1 && rest.iter().all(|word| word.text.parse::<u8>().is_ok()) =>
+            {
                 return Outcome::default();
             }
             "break" | "continue" if rest.iter().all(|word| word.value() == Some("1")) => {
                 world::add(&mut self.escapes, [world.clone()]);
             }
-            "break" | "continue" => self.undetermined(format!("`{name} N` is not followed; leave one loop at a time")),
+            "break" | "continue" => {
+                self.undetermined(format!("`{name} N` is not followed; leave one loop at a time"))
+            }
             "shift" => world.set(POSITIONAL, Value::Unknown),
-            "wait" if rest.iter().any(|word| word.splits() || word.text.contains('p') || word.text.is_empty()) => {
+            "wait"
+                if rest.iter().any(|word| {
+                    word.splits() || word.text.contains('p') || word.text.is_empty()
+                }) =>
+            {
                 self.undetermined("`wait` could set a variable here; pass it `$!` or nothing");
             }
             "set" => self.set(rest, &mut world),
-            "shopt" if rest.iter().any(|word| word.value().is_none_or(|w| w.starts_with('-') && w.contains(['s', 'u']))) => {
+            "shopt"
+                if rest.iter().any(|word| {
+                    word.value().is_none_or(|w| w.starts_with('-') && w.contains(['s', 'u']))
+                }) =>
+            {
                 self.undetermined("`shopt` changes how words expand; leave it out");
             }
             "export" | "declare" | "typeset" | "local" => self.declare(name, rest, &mut world),
@@ -87,11 +135,15 @@ impl Evaluator<'_> {
         let only_lists = match name {
             "alias" => rest.iter().all(|word| word.value().is_some_and(|word| !word.contains('='))),
             "hash" => rest.iter().all(|word| word.value() == Some("-r")),
-            "history" => rest.iter().all(|word| word.value().is_some_and(|w| w.parse::<u32>().is_ok())),
+            "history" => {
+                rest.iter().all(|word| word.value().is_some_and(|w| w.parse::<u32>().is_ok()))
+            }
             _ => rest.is_empty() && name != "fc",
         };
         if !only_lists {
-            self.undetermined(format!("`{name}` changes the shell in ways that are not followed; leave it out"));
+            self.undetermined(format!(
+                "`{name}` changes the shell in ways that are not followed; leave it out"
+            ));
         }
         let action = rest.iter().find(|word| !word.text.starts_with('-'));
         if let Some(text) = action.and_then(Argument::value).filter(|_| name == "trap") {
@@ -99,8 +151,16 @@ impl Evaluator<'_> {
         }
     }
 
-    fn prefix(&mut self, name: &str, mut rest: &[Argument], world: World, input: Stream) -> Outcome {
-        while let Some((option, after)) = rest.split_first().filter(|(o, _)| o.text.starts_with('-')) {
+    fn prefix(
+        &mut self,
+        name: &str,
+        mut rest: &[Argument],
+        world: World,
+        input: Stream,
+    ) -> Outcome {
+        while let Some((option, after)) =
+            rest.split_first().filter(|(o, _)| o.text.starts_with('-'))
+        {
             rest = after;
             match (name, option.value()) {
                 (_, Some("--")) => break,
@@ -170,7 +230,9 @@ impl Evaluator<'_> {
             }
             if !known {
                 let shown = excerpt(text);
-                self.undetermined(format!("`set {shown}` may change how commands are read; keep to `-euxo pipefail`"));
+                self.undetermined(format!(
+                    "`set {shown}` may change how commands are read; keep to `-euxo pipefail`"
+                ));
             }
         }
     }
@@ -181,13 +243,17 @@ impl Evaluator<'_> {
             if word.text.starts_with(['-', '+']) {
                 if !matches!(word.value(), Some("-x" | "-p" | "--")) {
                     let shown = excerpt(&word.text);
-                    self.undetermined(format!("`{name} {shown}` is not followed; use `name=value`"));
+                    self.undetermined(format!(
+                        "`{name} {shown}` is not followed; use `name=value`"
+                    ));
                 }
             } else if self.assign_argument(word, exported, world) {
                 // Outside a function `local` fails; and `declare` expands a `(...)` once more.
                 let (variable, value) = word.text.split_once('=').unwrap_or_default();
                 if name != "export" && (word.value().is_none() || value.starts_with('(')) {
-                    self.undetermined(format!("`{name}` could expand this value again; use `name=value`"));
+                    self.undetermined(format!(
+                        "`{name}` could expand this value again; use `name=value`"
+                    ));
                 } else if name == "local" {
                     world.set(variable, Value::Unknown);
                 }
@@ -216,7 +282,8 @@ impl Evaluator<'_> {
             match attached.map(Argument::known).or_else(|| words.next().cloned()) {
                 Some(value) if letter == 'a' => self.assign_named(&value, Value::Unknown, world),
                 Some(value) if valued.contains(letter) && value.is_single() => {}
-                _ => self.undetermined(format!("`{name} -{letter}` is not followed; drop the option")),
+                _ => self
+                    .undetermined(format!("`{name} -{letter}` is not followed; drop the option")),
             }
         }
         if world.get("MAPFILE").is_some() {
@@ -230,14 +297,18 @@ impl Evaluator<'_> {
         while let Some(word) = words.next() {
             let Some(text) = self.require(word, "an option of `printf`") else { return };
             match text.strip_prefix("-v") {
-                Some("") => words.next().into_iter().for_each(|n| self.assign_named(n, Value::Unknown, world)),
+                Some("") => words
+                    .next()
+                    .into_iter()
+                    .for_each(|n| self.assign_named(n, Value::Unknown, world)),
                 Some(name) => self.assign_named(&Argument::known(name), Value::Unknown, world),
                 None if text == "--" => {}
                 None => {
                     let is_modifier = |c: char| c.is_ascii_digit() || "#'-+ .*hjlLtz".contains(c);
                     let unescaped = text.replace("%%", "");
                     let mut formats = unescaped.split('%').skip(1);
-                    if formats.any(|format| format.trim_start_matches(is_modifier).starts_with('n')) {
+                    if formats.any(|format| format.trim_start_matches(is_modifier).starts_with('n'))
+                    {
                         self.undetermined("`%n` makes `printf` set a variable; leave it out");
                     }
                     return;

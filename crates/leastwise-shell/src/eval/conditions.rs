@@ -9,7 +9,8 @@ const COMPARES_NUMBERS: [&str; 6] = ["-eq", "-ne", "-lt", "-le", "-gt", "-ge"];
 const COMPARES_TEXT: [&str; 6] = ["=", "==", "!=", "<", ">", "=~"];
 
 fn tests_file(operator: &str) -> bool {
-    operator.len() == 2 && operator.strip_prefix('-').is_some_and(|l| "abcdefghkprsuwxGLNOS".contains(l))
+    operator.len() == 2
+        && operator.strip_prefix('-').is_some_and(|l| "abcdefghkprsuwxGLNOS".contains(l))
 }
 
 fn is_binary(operator: &str) -> bool {
@@ -18,17 +19,22 @@ fn is_binary(operator: &str) -> bool {
 
 impl Evaluator<'_> {
     pub(super) fn double_brackets(&mut self, words: &[Word], world: &mut World) {
-        let values: Vec<Argument> = words.iter().map(|word| self.expand_single(word, world)).collect();
+        let values: Vec<Argument> =
+            words.iter().map(|word| self.expand_single(word, world)).collect();
         for (at, word) in words.iter().enumerate() {
             let Some(operator) = bare(word) else { continue };
-            let (left, right) = (at.checked_sub(1).and_then(|at| values.get(at)), values.get(at + 1));
+            let (left, right) =
+                (at.checked_sub(1).and_then(|at| values.get(at)), values.get(at + 1));
             self.operator(operator, left, right, world);
             let is_number = |side: &Argument| match side.value() {
                 Some(name) if is_name(name) => self.lookup(name, world).is_number(),
                 _ => Value::of(side.clone()).is_number(),
             };
-            if COMPARES_NUMBERS.contains(&operator) && !left.into_iter().chain(right).all(is_number) {
-                self.undetermined(format!("`[[ {operator} ]]` evaluates its sides, which could run commands; use `[ ]`"));
+            if COMPARES_NUMBERS.contains(&operator) && !left.into_iter().chain(right).all(is_number)
+            {
+                self.undetermined(format!(
+                    "`[[ {operator} ]]` evaluates its sides, which could run commands; use `[ ]`"
+                ));
             }
         }
     }
@@ -44,30 +50,43 @@ impl Evaluator<'_> {
             let is_last = at + 1 == words.len();
             let is_operand = is_last
                 || is_binary(after)
-                || ((is_binary(before) || ["-n", "-z"].contains(&before)) && ["-a", "-o"].contains(&after));
+                || ((is_binary(before) || ["-n", "-z"].contains(&before))
+                    && ["-a", "-o"].contains(&after));
             match word.value() {
                 // Between two tests, `-a` means "and".
                 Some("-a") if at > 0 && before != "!" => {}
-                Some(_) if at > 0 && is_binary(before) && !is_binary(after) && words.len() == 3 => {}
+                Some(_) if at > 0 && is_binary(before) && !is_binary(after) && words.len() == 3 => {
+                }
                 Some(operator) => {
                     let left = at.checked_sub(1).and_then(|at| words.get(at));
                     self.operator(operator, left, words.get(at + 1), world);
                 }
-                None if word.certainty == Certainty::Numbered || (is_operand && !word.splits()) => {}
+                None if word.certainty == Certainty::Numbered || (is_operand && !word.splits()) => {
+                }
                 None => self.undetermined(word.doubt("an operator of `test`, unless it is quoted")),
             }
         }
     }
 
-    fn operator(&mut self, operator: &str, left: Option<&Argument>, right: Option<&Argument>, world: &World) {
+    fn operator(
+        &mut self,
+        operator: &str,
+        left: Option<&Argument>,
+        right: Option<&Argument>,
+        world: &World,
+    ) {
         let Some(right) = right else { return };
         if tests_file(operator) {
             let touch = if matches!(operator, "-L" | "-h") { Touch::ReadLink } else { Touch::Read };
             self.touch(right, touch, None, world);
         } else if COMPARES_FILES.contains(&operator) {
-            left.into_iter().chain([right]).for_each(|side| drop(self.touch(side, Touch::Read, None, world)));
+            left.into_iter()
+                .chain([right])
+                .for_each(|side| drop(self.touch(side, Touch::Read, None, world)));
         } else if matches!(operator, "-v" | "-R") && !right.value().is_some_and(is_name) {
-            self.undetermined("`-v` evaluates a subscript, which could run commands; give a plain name");
+            self.undetermined(
+                "`-v` evaluates a subscript, which could run commands; give a plain name",
+            );
         }
     }
 }

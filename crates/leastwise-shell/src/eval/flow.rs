@@ -63,7 +63,8 @@ impl Evaluator<'_> {
     /// The one place where `set -e` ends the shell.
     fn last_pipeline(&mut self, pipeline: &Pipeline, worlds: Worlds) -> Outcome {
         let mut outcome = self.pipeline(pipeline, worlds);
-        let is_simple = matches!(pipeline.commands.as_slice(), [Command { form: Form::Simple { .. }, .. }]);
+        let is_simple =
+            matches!(pipeline.commands.as_slice(), [Command { form: Form::Simple { .. }, .. }]);
         if is_simple && !pipeline.negated && self.conditions == 0 {
             outcome.failed.retain(|world| !world.exits_on_error);
         }
@@ -125,7 +126,12 @@ impl Evaluator<'_> {
         }
     }
 
-    pub(super) fn command(&mut self, command: &Command, worlds: Worlds, piped: Option<Stream>) -> Outcome {
+    pub(super) fn command(
+        &mut self,
+        command: &Command,
+        worlds: Worlds,
+        piped: Option<Stream>,
+    ) -> Outcome {
         let mut outcome = Outcome::default();
         for world in worlds {
             if !self.spend(world.variables.len()) {
@@ -168,7 +174,9 @@ impl Evaluator<'_> {
             }
             Form::For { name, words, body } => return self.for_loop(name, words, body, world),
             Form::CountingFor { header, body } => return self.counting_loop(header, body, world),
-            Form::Subshell(list) => drop(self.subshell(|this| this.list(list, vec![world.clone()]))),
+            Form::Subshell(list) => {
+                drop(self.subshell(|this| this.list(list, vec![world.clone()])))
+            }
             Form::Test(words) => self.double_brackets(words, &mut world),
             Form::Arithmetic(word) => self.arithmetic_command(word, &mut world),
             Form::Unsupported(reason, inner) => {
@@ -184,13 +192,16 @@ impl Evaluator<'_> {
         let mut outcome = Outcome::default();
         let (mut remaining, mut latest) = (vec![world], Vec::new());
         for (condition, body) in branches {
-            let test = |this: &mut Self, worlds| this.as_condition(|this| this.list(condition, worlds));
+            let test =
+                |this: &mut Self, worlds| this.as_condition(|this| this.list(condition, worlds));
             let tested = self.even_if_unreached(remaining, &mut latest, test);
             let follow = |this: &mut Self, worlds| this.list(body, worlds);
             outcome.extend(self.even_if_unreached(tested.passed, &mut latest, follow));
             remaining = tested.failed;
         }
-        outcome.extend(self.even_if_unreached(remaining, &mut latest, |this, w| this.list(otherwise, w)));
+        outcome.extend(
+            self.even_if_unreached(remaining, &mut latest, |this, w| this.list(otherwise, w)),
+        );
         outcome
     }
 

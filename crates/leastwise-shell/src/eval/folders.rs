@@ -10,11 +10,13 @@ use crate::{collapse, resolve};
 
 impl Evaluator<'_> {
     pub(super) fn change_folder(&mut self, name: &str, rest: &[Argument], world: World) -> Outcome {
-        let is_option = |word: &&Argument| name == "cd" && matches!(word.value(), Some("-L" | "-P" | "--"));
+        let is_option =
+            |word: &&Argument| name == "cd" && matches!(word.value(), Some("-L" | "-P" | "--"));
         let options = rest.iter().take_while(is_option).count();
         let ends = rest.iter().take(options).position(|word| word.text == "--");
         let (options, operands) = rest.split_at(ends.map_or(options, |at| at + 1));
-        let physical = options.iter().rfind(|word| word.text != "--").is_some_and(|o| o.text == "-P");
+        let physical =
+            options.iter().rfind(|word| word.text != "--").is_some_and(|o| o.text == "-P");
 
         let mut moved = world.clone();
         let here = world.cwd.as_deref().and_then(Path::to_str);
@@ -43,7 +45,10 @@ impl Evaluator<'_> {
         if name != "cd" {
             moved.set(FOLDER_STACK, Value::Array(stack.into()));
         }
-        moved.set("OLDPWD", if world.get("PWD").is_none() { Value::of(here) } else { Value::Unknown });
+        moved.set(
+            "OLDPWD",
+            if world.get("PWD").is_none() { Value::of(here) } else { Value::Unknown },
+        );
         Rc::make_mut(&mut moved.variables).remove("PWD");
 
         let mut passed = Vec::new();
@@ -54,7 +59,12 @@ impl Evaluator<'_> {
     }
 
     /// Bash drops `name/..` from the text first, and asks the kernel only if that fails.
-    fn destinations(&mut self, target: Option<&str>, physical: bool, world: &World) -> Vec<Option<PathBuf>> {
+    fn destinations(
+        &mut self,
+        target: Option<&str>,
+        physical: bool,
+        world: &World,
+    ) -> Vec<Option<PathBuf>> {
         let searches = |t: &&str| world.get("CDPATH").is_some() && !t.starts_with('/');
         let Some(target) = target.filter(|target| !searches(target)) else { return vec![None] };
         let Some(path) = world.absolute(target) else { return vec![None] };

@@ -97,13 +97,17 @@ impl History {
     pub fn may_have_removed(&mut self, disk: &dyn Disk, path: &Path) -> bool {
         self.index(disk);
         let Ok(resolved) = resolve(disk, path, true) else { return true };
-        let mut writes = resolved.real.ancestors().filter_map(|above| self.by_path.get(above)).flatten();
-        writes.any(|&at| self.writes.get(at).is_some_and(|w| matches!(w.touch, Touch::Remove | Touch::Replace)))
+        let mut writes =
+            resolved.real.ancestors().filter_map(|above| self.by_path.get(above)).flatten();
+        writes.any(|&at| {
+            self.writes.get(at).is_some_and(|w| matches!(w.touch, Touch::Remove | Touch::Replace))
+        })
     }
 
     /// Whether a folder may have been put at `path` or above it.
     pub fn is_altered(&self, disk: &dyn Disk, path: &Path) -> bool {
-        let is_below = |real: PathBuf| real.ancestors().any(|above| self.alterations.contains_key(above));
+        let is_below =
+            |real: PathBuf| real.ancestors().any(|above| self.alterations.contains_key(above));
         self.has_alterations() && resolve(disk, path, true).is_ok_and(|found| is_below(found.real))
     }
 
@@ -132,7 +136,10 @@ impl History {
 }
 
 /// The entries for `folder` and for everything beneath it.
-fn beneath<'m, T>(map: &'m BTreeMap<PathBuf, T>, folder: &'m Path) -> impl Iterator<Item = (&'m PathBuf, &'m T)> {
+fn beneath<'m, T>(
+    map: &'m BTreeMap<PathBuf, T>,
+    folder: &'m Path,
+) -> impl Iterator<Item = (&'m PathBuf, &'m T)> {
     let from = map.range::<Path, _>((Bound::Included(folder), Bound::Unbounded));
     from.take_while(move |(path, _)| path.starts_with(folder))
 }
@@ -165,7 +172,11 @@ impl Evaluator<'_> {
         self.with_horizon(Some(usize::MAX), follow)
     }
 
-    fn with_horizon<T>(&mut self, horizon: Option<usize>, follow: impl FnOnce(&mut Self) -> T) -> T {
+    fn with_horizon<T>(
+        &mut self,
+        horizon: Option<usize>,
+        follow: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         let first = self.history.reliances.len();
         let result = follow(self);
         let horizon = horizon.unwrap_or(self.history.step);
@@ -188,7 +199,8 @@ impl Evaluator<'_> {
         for (path, indices) in beneath(by_path, &resolved.real) {
             work += indices.len();
             let relative = path.strip_prefix(&resolved.real).unwrap_or(path);
-            let earlier = indices.iter().filter_map(|&at| writes.get(at)).filter(|w| w.step < *step);
+            let earlier =
+                indices.iter().filter_map(|&at| writes.get(at)).filter(|w| w.step < *step);
             found.extend(earlier.map(|write| (relative.to_owned(), write.touch)));
         }
         self.spend(work);
@@ -200,7 +212,9 @@ impl Evaluator<'_> {
     pub fn children(&mut self, folder: &Path) -> Option<Vec<(String, Kind)>> {
         let mut children = self.context.disk.list(folder).unwrap_or_default();
         for (path, touch) in self.written_beneath(folder) {
-            let Some(name) = path.iter().next().filter(|_| touch != Touch::Remove) else { continue };
+            let Some(name) = path.iter().next().filter(|_| touch != Touch::Remove) else {
+                continue;
+            };
             let is_folder = touch == Touch::MakeFolder || path != name;
             children.push((name.to_owned(), if is_folder { Kind::Folder } else { Kind::File }));
         }
@@ -229,9 +243,13 @@ impl Evaluator<'_> {
     }
 
     pub(super) fn check_history(&mut self) {
-        if let Some(span) = self.history.names_descriptor.take().filter(|_| self.history.has_odd_descriptors) {
+        if let Some(span) =
+            self.history.names_descriptor.take().filter(|_| self.history.has_odd_descriptors)
+        {
             self.span = span;
-            self.undetermined("a `/dev` name could reopen another descriptor's file; name the file itself");
+            self.undetermined(
+                "a `/dev` name could reopen another descriptor's file; name the file itself",
+            );
         }
         for reliance in std::mem::take(&mut self.history.reliances) {
             if self.is_disturbed(&reliance) {
@@ -261,7 +279,8 @@ impl Evaluator<'_> {
         };
         let crossed = Cell::new(false);
         let watch = |path: &Path| {
-            let hides = |kind| kind == Alteration::Unpacked || (looks_inside && kind == Alteration::Filled);
+            let hides =
+                |kind| kind == Alteration::Unpacked || (looks_inside && kind == Alteration::Filled);
             if altered(path, &|kind| kind == Alteration::Relinked)
                 || path.parent().is_some_and(|folder| altered(folder, &hides))
             {
@@ -273,13 +292,17 @@ impl Evaluator<'_> {
         };
         let real = &resolved.real;
         let mut work = 0;
-        let mut within = beneath(&self.history.alterations, real).inspect(|_| work += 1);
+        let mut within = |wanted: &dyn Fn(Alteration) -> bool| {
+            beneath(&self.history.alterations, real)
+                .inspect(|_| work += 1)
+                .any(|(_, all)| applies(all, wanted))
+        };
         let disturbed = crossed.get()
             || match on {
                 Use::Path | Use::Content => false,
                 Use::Listing => altered(real, &|_| true),
-                Use::Tree => within.any(|(_, all)| applies(all, &|kind| kind != Alteration::Filled)),
-                Use::DeepListing => within.any(|(_, all)| applies(all, &|_| true)),
+                Use::Tree => within(&|kind| kind != Alteration::Filled),
+                Use::DeepListing => within(&|_| true),
             };
         !self.spend(work) || disturbed || (races && self.is_raced(reliance, real))
     }
@@ -294,9 +317,11 @@ impl Evaluator<'_> {
             work += indices.len();
             let is_odd = |name: &std::ffi::OsStr| {
                 let name = name.to_string_lossy();
-                name.starts_with('-') || name.contains(|c: char| c.is_whitespace() || "'\"\\*?[$`;|&<>".contains(c))
+                name.starts_with('-')
+                    || name.contains(|c: char| c.is_whitespace() || "'\"\\*?[$`;|&<>".contains(c))
             };
-            let is_new = || self.context.disk.entry(path).is_ok_and(|entry| entry == Entry::Missing);
+            let is_new =
+                || self.context.disk.entry(path).is_ok_and(|entry| entry == Entry::Missing);
             let mut later = indices.iter().filter_map(|&at| writes.get(at));
             later.any(|write| write.step > reliance.step && write.step <= reliance.horizon)
                 && (reliance.on == Use::Content
@@ -315,7 +340,9 @@ struct Watched<'a> {
 impl Disk for Watched<'_> {
     fn entry(&self, path: &Path) -> io::Result<Entry> {
         (self.watch)(path);
-        self.disk.entry(path).map(|entry| if entry == Entry::Missing { Entry::Folder } else { entry })
+        self.disk
+            .entry(path)
+            .map(|entry| if entry == Entry::Missing { Entry::Folder } else { entry })
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, Kind)>> {

@@ -94,27 +94,39 @@ impl Evaluator<'_> {
     fn locate(&mut self, name: &str, world: &World, invocation: &mut Invocation) {
         let Some(path) = world.absolute(name) else { return };
         self.record(super::Use::Path, &path, name);
-        let real = |path: &Path| resolve(self.context.disk, path, true).ok().map(|found| found.real);
+        let real =
+            |path: &Path| resolve(self.context.disk, path, true).ok().map(|found| found.real);
         let (plain, target) = (collapse(&path), real(&path));
         let target_name = target.as_deref().and_then(|target| target.file_name()?.to_str());
         invocation.suspects.extend(target_name.map(str::to_owned));
         // After a link, `..` leads somewhere else than the text says.
-        invocation.file = if !name.contains("..") || real(&plain) == target { Some(plain) } else { target };
+        invocation.file =
+            if !name.contains("..") || real(&plain) == target { Some(plain) } else { target };
     }
 
-    fn follow(&mut self, name: &str, words: &[Argument], parsed: Parsed, world: &World, input: Stream) -> Stream {
+    fn follow(
+        &mut self,
+        name: &str,
+        words: &[Argument],
+        parsed: Parsed,
+        world: &World,
+        input: Stream,
+    ) -> Stream {
         let description: &Description = parsed.description;
         if matches!(name, "test" | "[") && !description.opaque {
             self.test(words, world);
         }
         if description.inert {
-            return readers::printed(name, words, world).unwrap_or_else(|| readers::prints_number(&parsed));
+            return readers::printed(name, words, world)
+                .unwrap_or_else(|| readers::prints_number(&parsed));
         }
         if description.reader != Some(Reader::Find) {
             parsed.problems.iter().take(4).for_each(|problem| self.report(name, problem));
         }
         let mut world = world.clone();
-        for (_, folder) in parsed.options.iter().flat_map(|o| o.roles()).filter(|(r, _)| *r == Role::Chdir) {
+        for (_, folder) in
+            parsed.options.iter().flat_map(|o| o.roles()).filter(|(r, _)| *r == Role::Chdir)
+        {
             world = self.moved_to(folder, &world);
         }
         if description.opaque || name == "git" {

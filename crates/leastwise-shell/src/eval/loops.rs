@@ -9,19 +9,34 @@ use crate::syntax::{Form, List, Part, Word, bare, is_name};
 const EXACT_ROUNDS: usize = 2;
 
 impl Evaluator<'_> {
-    pub(super) fn for_loop(&mut self, name: &str, words: &[Word], body: &List, mut world: World) -> Outcome {
+    pub(super) fn for_loop(
+        &mut self,
+        name: &str,
+        words: &[Word],
+        body: &List,
+        mut world: World,
+    ) -> Outcome {
         let items = self.expand_words(words, &mut world);
         self.note_assignment(name, false, None);
         Outcome::either(self.iterate(name, &items, body, vec![world]))
     }
 
-    fn iterate(&mut self, name: &str, items: &[Argument], body: &List, mut worlds: Worlds) -> Worlds {
+    fn iterate(
+        &mut self,
+        name: &str,
+        items: &[Argument],
+        body: &List,
+        mut worlds: Worlds,
+    ) -> Worlds {
         let bind = |worlds: Worlds, value: Value| {
             let mut bound = Vec::new();
-            world::add(&mut bound, worlds.into_iter().map(|mut world| {
-                world.set(name, value.clone());
-                world
-            }));
+            world::add(
+                &mut bound,
+                worlds.into_iter().map(|mut world| {
+                    world.set(name, value.clone());
+                    world
+                }),
+            );
             bound
         };
         if items.is_empty() {
@@ -33,7 +48,8 @@ impl Evaluator<'_> {
             return self.until_stable(bind(worlds, Value::Unknown), |this, worlds| {
                 let mut after = Vec::new();
                 for item in items {
-                    let value = if item.splits() { Value::Unknown } else { Value::of(item.clone()) };
+                    let value =
+                        if item.splits() { Value::Unknown } else { Value::of(item.clone()) };
                     let (next, _) = this.round(body, bind(worlds.clone(), value));
                     world::add(&mut after, bind(next, Value::Unknown));
                 }
@@ -60,7 +76,11 @@ impl Evaluator<'_> {
     }
 
     /// Every world that any number of rounds could reach.
-    fn until_stable(&mut self, mut worlds: Worlds, mut round: impl FnMut(&mut Self, Worlds) -> Worlds) -> Worlds {
+    fn until_stable(
+        &mut self,
+        mut worlds: Worlds,
+        mut round: impl FnMut(&mut Self, Worlds) -> Worlds,
+    ) -> Worlds {
         self.concurrently(|this| {
             for count in 1.. {
                 let mut reached = worlds.clone();
@@ -77,8 +97,16 @@ impl Evaluator<'_> {
         })
     }
 
-    pub(super) fn while_loop(&mut self, until: bool, condition: &List, body: &List, world: World, input: &Stream) -> Outcome {
-        if let Some(name) = line_variable(condition).filter(|_| !until && world.get("IFS").is_none())
+    pub(super) fn while_loop(
+        &mut self,
+        until: bool,
+        condition: &List,
+        body: &List,
+        world: World,
+        input: &Stream,
+    ) -> Outcome {
+        if let Some(name) =
+            line_variable(condition).filter(|_| !until && world.get("IFS").is_none())
             && let Some(lines) = self.lines_read(input, condition)
         {
             return self.read_loop(name, &lines, body, world);
@@ -95,7 +123,8 @@ impl Evaluator<'_> {
 
     /// The values that a plain `read` would give, one for each line of `input`.
     fn lines_read(&mut self, input: &Stream, condition: &List) -> Option<Vec<Argument>> {
-        let Form::Simple { assignments, words } = &condition.first()?.first.commands.first()?.form else {
+        let Form::Simple { assignments, words } = &condition.first()?.first.commands.first()?.form
+        else {
             return None;
         };
         let has = |option| words.iter().any(|word| bare(word) == Some(option));
@@ -114,7 +143,13 @@ impl Evaluator<'_> {
         Some(lines)
     }
 
-    fn read_loop(&mut self, name: &str, lines: &[Argument], body: &List, mut world: World) -> Outcome {
+    fn read_loop(
+        &mut self,
+        name: &str,
+        lines: &[Argument],
+        body: &List,
+        mut world: World,
+    ) -> Outcome {
         self.note_assignment(name, false, None);
         world.set(name, Value::Unknown);
         let outer = (std::mem::replace(&mut self.inherited, Stream::Loop), self.loop_input_taken);
@@ -128,7 +163,12 @@ impl Evaluator<'_> {
         Outcome::either(worlds)
     }
 
-    pub(super) fn counting_loop(&mut self, header: &Word, body: &List, mut world: World) -> Outcome {
+    pub(super) fn counting_loop(
+        &mut self,
+        header: &Word,
+        body: &List,
+        mut world: World,
+    ) -> Outcome {
         self.arithmetic_command(header, &mut world);
         let span = self.span.clone();
         Outcome::either(self.until_stable(vec![world], |this, worlds| {
@@ -151,7 +191,9 @@ fn line_variable(condition: &List) -> Option<&str> {
         && !(item.background || item.first.negated)
         && command.redirects.is_empty()
         && assignments.iter().all(|set| {
-            set.name == "IFS" && !set.appends && matches!(&set.value, Scalar(word) if is_empty(word))
+            set.name == "IFS"
+                && !set.appends
+                && matches!(&set.value, Scalar(word) if is_empty(word))
         });
     let words: Option<Vec<&str>> =
         words.iter().map(|word| if is_empty(word) { Some("") } else { bare(word) }).collect();

@@ -90,8 +90,10 @@ impl<'a> Evaluator<'a> {
         }
         if self.work_left == 0 {
             let (work, effects) = (limits::WORK, limits::EFFECTS);
-            let reason = format!("the command expands past {work} steps or {effects} effects; narrow it");
-            self.effects.push(Effect { action: Action::Undetermined(reason), span: 0..command.len() });
+            let reason =
+                format!("the command expands past {work} steps or {effects} effects; narrow it");
+            self.effects
+                .push(Effect { action: Action::Undetermined(reason), span: 0..command.len() });
         }
         distinct(self.effects)
     }

@@ -24,7 +24,13 @@ const EMPTY_DEVICES: [&str; 6] =
 
 impl Evaluator<'_> {
     /// Notes the effect, with the children that `filter` admits. Gives the path, if it names one file.
-    pub fn touch(&mut self, word: &Argument, touch: Touch, filter: Option<&Filter>, world: &World) -> Option<PathBuf> {
+    pub fn touch(
+        &mut self,
+        word: &Argument,
+        touch: Touch,
+        filter: Option<&Filter>,
+        world: &World,
+    ) -> Option<PathBuf> {
         if let Certainty::Beneath(found) = &word.certainty {
             // A link among the paths is followed as a named one would be.
             let mut filter = if filter.is_some() { Filter::default() } else { (**found).clone() };
@@ -35,7 +41,9 @@ impl Evaluator<'_> {
         let text = self.require(word, "any path").filter(|text| !text.is_empty())?;
         let Some(path) = world.absolute(text) else {
             let shown = excerpt(text);
-            self.undetermined(format!("the folder that `{shown}` is in is not known; `cd` to a written-out path"));
+            self.undetermined(format!(
+                "the folder that `{shown}` is in is not known; `cd` to a written-out path"
+            ));
             return None;
         };
         if self.is_device(&path, touch) {
@@ -54,8 +62,10 @@ impl Evaluator<'_> {
         if let Some(tree) = tree.as_mut().filter(|_| self.history.changed_ignore_files()) {
             tree.filter.disregard_ignore_files();
         }
-        let follows_link = matches!(touch, Touch::Read | Touch::Write | Touch::Append | Touch::MakeFolder);
-        let access = Access { path: path.to_owned(), written: written.to_owned(), follows_link, tree };
+        let follows_link =
+            matches!(touch, Touch::Read | Touch::Write | Touch::Append | Touch::MakeFolder);
+        let access =
+            Access { path: path.to_owned(), written: written.to_owned(), follows_link, tree };
         self.emit(match touch {
             Touch::Read | Touch::ReadLink => Action::Read(access),
             Touch::Write | Touch::Append | Touch::Replace => Action::Write(access, Change::Content),
@@ -66,7 +76,10 @@ impl Evaluator<'_> {
             self.history.note_write(path, touch);
         }
         // Without the link, a path through it leads somewhere else.
-        if !follows_link && touch != Touch::ReadLink && matches!(self.context.disk.entry(path), Ok(Entry::Link(_))) {
+        if !follows_link
+            && touch != Touch::ReadLink
+            && matches!(self.context.disk.entry(path), Ok(Entry::Link(_)))
+        {
             self.alter(path, Alteration::Relinked);
         }
     }
@@ -83,7 +96,9 @@ impl Evaluator<'_> {
         }
         let is_stream = match &*written {
             "/dev/stdin" | "/dev/fd/0" => touch == Touch::Read,
-            "/dev/stdout" | "/dev/stderr" | "/dev/fd/1" | "/dev/fd/2" => opens && touch != Touch::Read,
+            "/dev/stdout" | "/dev/stderr" | "/dev/fd/1" | "/dev/fd/2" => {
+                opens && touch != Touch::Read
+            }
             crate::expand::PROCESS_PATH => opens,
             _ => false,
         };
@@ -96,10 +111,13 @@ impl Evaluator<'_> {
         let shown = excerpt(&written);
         if plain.starts_with("/dev/tcp") || plain.starts_with("/dev/udp") {
             self.undetermined(format!("`{shown}` opens a network connection; use `curl`"));
-        } else if ["/dev/fd/", "/dev/std", "/proc/self", "/proc/thread-self"].iter().any(|own| {
-            written.starts_with(own) || plain.to_string_lossy().starts_with(own)
-        }) {
-            self.undetermined(format!("where `{shown}` leads depends on the process; name the file itself"));
+        } else if ["/dev/fd/", "/dev/std", "/proc/self", "/proc/thread-self"]
+            .iter()
+            .any(|own| written.starts_with(own) || plain.to_string_lossy().starts_with(own))
+        {
+            self.undetermined(format!(
+                "where `{shown}` leads depends on the process; name the file itself"
+            ));
         }
         false
     }
@@ -114,7 +132,9 @@ impl Evaluator<'_> {
         }
         // `@arguments`, `name=path`, `tests/a.py::test_b` and `file:///path` each hold a path.
         let inner = text.strip_prefix('@').or_else(|| text.strip_prefix("file://"));
-        let inner = inner.or_else(|| Some(text.split_once("::")?.0)).or_else(|| Some(text.split_once('=')?.1));
+        let inner = inner
+            .or_else(|| Some(text.split_once("::")?.0))
+            .or_else(|| Some(text.split_once('=')?.1));
         for text in [text].into_iter().chain(inner) {
             if self.is_plainly_path(text, world) {
                 self.touch(&Argument::known(text), Touch::Read, None, world);
@@ -127,8 +147,10 @@ impl Evaluator<'_> {
             return false;
         }
         let has_shape = text == ".." || (text.contains('/') && !text.contains(['\n', ':', '=']));
-        let starts_as_path = text.starts_with('/') || text.starts_with("./") || text.starts_with("../");
-        let exists = |path: PathBuf| self.context.disk.entry(&path).is_ok_and(|e| e != Entry::Missing);
+        let starts_as_path =
+            text.starts_with('/') || text.starts_with("./") || text.starts_with("../");
+        let exists =
+            |path: PathBuf| self.context.disk.entry(&path).is_ok_and(|e| e != Entry::Missing);
         (has_shape && (!text.contains(' ') || starts_as_path))
             || world.absolute(text).is_some_and(exists)
             || (self.history.has_alterations() && !text.contains([' ', '\n']))

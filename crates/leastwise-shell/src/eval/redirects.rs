@@ -13,7 +13,12 @@ pub(super) struct Streams {
 }
 
 impl Evaluator<'_> {
-    pub(super) fn redirects(&mut self, redirects: &[Redirect], world: &mut World, input: Stream) -> Streams {
+    pub(super) fn redirects(
+        &mut self,
+        redirects: &[Redirect],
+        world: &mut World,
+        input: Stream,
+    ) -> Streams {
         let mut streams = Streams { input, output_diverted: false, sole_write: None };
         let (span, mut outputs) = (self.span.clone(), 0);
         for redirect in redirects {
@@ -31,7 +36,8 @@ impl Evaluator<'_> {
             }
             streams.output_diverted |= !is_harmless;
             outputs += usize::from(!is_harmless && descriptor != 0);
-            let is_sole = outputs == 1 && descriptor == 1 && self.history.write_count() == written + 1;
+            let is_sole =
+                outputs == 1 && descriptor == 1 && self.history.write_count() == written + 1;
             if descriptor != 0 {
                 streams.sole_write = is_sole.then_some(written);
             }
@@ -55,10 +61,14 @@ impl Evaluator<'_> {
             Target::HereString(word) => return text(self.expand_single(word, world), "\n"),
             Target::Read(word) => {
                 if let [crate::syntax::Part::Process(list)] = word.as_slice() {
-                    return (self.in_background(|this| this.substitution(list, world)), descriptor == 0);
+                    return (
+                        self.in_background(|this| this.substitution(list, world)),
+                        descriptor == 0,
+                    );
                 }
                 let files = self.targets(word, world);
-                let paths: Vec<_> = files.iter().map(|f| self.touch(f, Touch::Read, None, world)).collect();
+                let paths: Vec<_> =
+                    files.iter().map(|f| self.touch(f, Touch::Read, None, world)).collect();
                 if let [Some(path)] = paths.as_slice() {
                     stream = Stream::File(path.as_path().into());
                 }

@@ -66,19 +66,30 @@ impl Evaluator<'_> {
     }
 
     /// Assignments before a command hold for that command alone.
-    fn execute_with(&mut self, assignments: &[Assignment], arguments: &[Argument], world: World, input: Stream) -> Outcome {
+    fn execute_with(
+        &mut self,
+        assignments: &[Assignment],
+        arguments: &[Argument],
+        world: World,
+        input: Stream,
+    ) -> Outcome {
         let name = arguments.first().and_then(Argument::value).unwrap_or_default();
         let mut inner = world.clone();
         for assignment in assignments {
             match (name, assignment.name.as_str(), &assignment.value) {
-                ("read", "IFS", Assigned::Scalar(word)) => drop(self.expand_single(word, &mut inner)),
+                ("read", "IFS", Assigned::Scalar(word)) => {
+                    drop(self.expand_single(word, &mut inner))
+                }
                 _ => self.assign(assignment, &mut inner, true),
             }
         }
         let mut outcome = self.execute(arguments, inner.clone(), input);
         for after in outcome.passed.iter_mut().chain(&mut outcome.failed) {
             // A builtin may keep them, or set them itself.
-            if *after == inner && self.dialect == Dialect::Bash && !super::builtins::is_builtin(name) {
+            if *after == inner
+                && self.dialect == Dialect::Bash
+                && !super::builtins::is_builtin(name)
+            {
                 *after = world.clone();
             } else {
                 let kept = assignments.iter().filter(|set| (name, &*set.name) != ("read", "IFS"));

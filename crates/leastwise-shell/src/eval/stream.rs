@@ -8,8 +8,6 @@ use crate::argument::Argument;
 use crate::readers::Search;
 use crate::{Entry, Filter, Kind, Visit, limits, resolve, walk};
 
-
-
 #[derive(Clone, Default)]
 pub enum Stream {
     #[default]
@@ -38,7 +36,11 @@ pub enum Source {
     Children(PathBuf),
     Find(Search),
     /// The files beneath `root`, each shown after `prefix`.
-    Walk { root: PathBuf, prefix: String, filter: Filter },
+    Walk {
+        root: PathBuf,
+        prefix: String,
+        filter: Filter,
+    },
 }
 
 impl Evaluator<'_> {
@@ -57,10 +59,15 @@ impl Evaluator<'_> {
                 Source::Children(folder) => {
                     self.record(Use::Listing, folder, &folder.file_name()?.to_string_lossy());
                     let names = self.children(folder)?.into_iter().map(|(name, _)| name);
-                    records.extend(names.filter(|name| !name.starts_with('.')).map(Argument::maybe));
+                    records
+                        .extend(names.filter(|name| !name.starts_with('.')).map(Argument::maybe));
                 }
-                Source::Find(search) => records.append(&mut self.found(search, &listing.world, separator)?),
-                Source::Walk { root, prefix, filter } => self.walked(root, prefix, filter, &mut records)?,
+                Source::Find(search) => {
+                    records.append(&mut self.found(search, &listing.world, separator)?)
+                }
+                Source::Walk { root, prefix, filter } => {
+                    self.walked(root, prefix, filter, &mut records)?
+                }
             }
         }
         let pieces = |record: &Argument| {
@@ -69,7 +76,13 @@ impl Evaluator<'_> {
         self.spend(records.len()).then(|| records.iter().flat_map(pieces).collect())
     }
 
-    fn walked(&mut self, root: &Path, prefix: &str, filter: &Filter, records: &mut Vec<Argument>) -> Option<()> {
+    fn walked(
+        &mut self,
+        root: &Path,
+        prefix: &str,
+        filter: &Filter,
+        records: &mut Vec<Argument>,
+    ) -> Option<()> {
         self.record(Use::DeepListing, root, prefix);
         let real = resolve(self.context.disk, root, true).ok()?;
         let mut names: Vec<PathBuf> = self.written_beneath(root).into_iter().map(|w| w.0).collect();

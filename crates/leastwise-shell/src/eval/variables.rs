@@ -72,7 +72,9 @@ impl Evaluator<'_> {
         };
         value = match (assignment.appends, self.lookup(name, world), value) {
             (true, Value::Text(old), Value::Text(new)) => Value::Text(format!("{old}{new}").into()),
-            (true, Value::Array(old), Value::Array(new)) => Value::Array([old, new].concat().into()),
+            (true, Value::Array(old), Value::Array(new)) => {
+                Value::Array([old, new].concat().into())
+            }
             // Text goes into an array's first place, and the rest stays.
             (true, ..) | (_, Value::Array(_), Value::Text(_)) => Value::Unknown,
             (false, _, value) => value,
@@ -93,13 +95,20 @@ impl Evaluator<'_> {
     }
 
     /// Sets the variable that `name=value` names. False if the word is not of that form.
-    pub fn assign_argument(&mut self, argument: &Argument, exported: bool, world: &mut World) -> bool {
+    pub fn assign_argument(
+        &mut self,
+        argument: &Argument,
+        exported: bool,
+        world: &mut World,
+    ) -> bool {
         let Some((name, value)) = argument.text.split_once('=') else { return false };
         if argument.is_single() && is_name(name) {
             self.store(name, Value::of(argument.with_text(value)), exported, world);
         } else {
             let shown = super::excerpt(name);
-            self.undetermined(format!("`{shown}=` is not one plain assignment; write `NAME=\"value\"`"));
+            self.undetermined(format!(
+                "`{shown}=` is not one plain assignment; write `NAME=\"value\"`"
+            ));
         }
         true
     }
@@ -108,7 +117,9 @@ impl Evaluator<'_> {
     pub fn assign_named(&mut self, argument: &Argument, value: Value, world: &mut World) {
         match argument.value().filter(|name| is_name(name)) {
             Some(name) => self.store(name, value, false, world),
-            None => self.undetermined("a variable's name is not plain and could run commands; write it out"),
+            None => self.undetermined(
+                "a variable's name is not plain and could run commands; write it out",
+            ),
         }
     }
 }

@@ -85,7 +85,9 @@ impl World {
         for name in names {
             match (self.get(&name), other.get(&name)) {
                 (ours, theirs) if ours == theirs => {}
-                (Some(a), Some(b)) if a.is_number() && b.is_number() => self.set(&name, Value::Number),
+                (Some(a), Some(b)) if a.is_number() && b.is_number() => {
+                    self.set(&name, Value::Number)
+                }
                 _ => self.set(&name, Value::Unknown),
             }
         }

@@ -24,7 +24,8 @@ impl Evaluator<'_> {
             Some(part) => bare(std::slice::from_ref(part)).unwrap_or_default(),
             None => "",
         };
-        let (start, is_whole) = first.split_once(';').map_or((first, word.len() == 1), |s| (s.0, true));
+        let (start, is_whole) =
+            first.split_once(';').map_or((first, word.len() == 1), |s| (s.0, true));
         if let Some((name, value)) = start.split_once('=')
             && is_whole
             && is_name(name.trim())
@@ -47,7 +48,9 @@ impl Evaluator<'_> {
             let run_text = str::from_utf8(run).unwrap_or_default();
             match *run {
                 [b' ' | b'\t' | b'\n'] => {}
-                [b'0'..=b'9', ..] => tokens.push(Token::Number(decimal(run_text).filter(|_| is_exact))),
+                [b'0'..=b'9', ..] => {
+                    tokens.push(Token::Number(decimal(run_text).filter(|_| is_exact)))
+                }
                 _ if is_name(run_text) => {
                     let value = self.lookup(run_text, world);
                     is_safe &= value.is_number() && (is_exact || !run.contains(&b'0'));
@@ -59,12 +62,16 @@ impl Evaluator<'_> {
                         self.store(run_text, Value::Number, false, world);
                     }
                 }
-                [symbol] if b"+-*/%()<>=!&|^~?:,;".contains(&symbol) => tokens.push(Token::Symbol(symbol)),
+                [symbol] if b"+-*/%()<>=!&|^~?:,;".contains(&symbol) => {
+                    tokens.push(Token::Symbol(symbol))
+                }
                 _ => is_safe = false,
             }
         }
         if !self.spend(tokens.len()) || !is_safe {
-            self.undetermined("arithmetic on a value that may not be a number can run commands; use `expr`");
+            self.undetermined(
+                "arithmetic on a value that may not be a number can run commands; use `expr`",
+            );
             return None;
         }
         let mut rest = tokens.iter().peekable();
@@ -84,14 +91,20 @@ fn sum(tokens: &mut Tokens) -> Option<i64> {
     let mut value = product(tokens)?;
     while let Some(sign) = tokens.next_if(|token| matches!(token, Token::Symbol(b'+' | b'-'))) {
         let term = product(tokens)?;
-        value = if *sign == Token::Symbol(b'+') { value.checked_add(term) } else { value.checked_sub(term) }?;
+        value = if *sign == Token::Symbol(b'+') {
+            value.checked_add(term)
+        } else {
+            value.checked_sub(term)
+        }?;
     }
     Some(value)
 }
 
 fn product(tokens: &mut Tokens) -> Option<i64> {
     let mut value = factor(tokens)?;
-    while let Some(sign) = tokens.next_if(|token| matches!(token, Token::Symbol(b'*' | b'/' | b'%'))) {
+    while let Some(sign) =
+        tokens.next_if(|token| matches!(token, Token::Symbol(b'*' | b'/' | b'%')))
+    {
         let operand = factor(tokens)?;
         value = match sign {
             Token::Symbol(b'*') => value.checked_mul(operand),

@@ -26,8 +26,12 @@ fn too_many() -> String {
 
 impl Evaluator<'_> {
     /// `None` if the word has no braces that expand.
-    pub(super) fn expand_braces<'w>(&mut self, word: &[Piece<'w>]) -> Result<Option<Vec<Vec<Piece<'w>>>>, String> {
-        let has = |text: &str| word.iter().any(|p| matches!(p, Piece::Bare(bare) if bare.contains(text)));
+    pub(super) fn expand_braces<'w>(
+        &mut self,
+        word: &[Piece<'w>],
+    ) -> Result<Option<Vec<Vec<Piece<'w>>>>, String> {
+        let has =
+            |text: &str| word.iter().any(|p| matches!(p, Piece::Bare(bare) if bare.contains(text)));
         if !(has("{") && has("}") && (has(",") || has(".."))) {
             return Ok(None);
         }
@@ -51,7 +55,11 @@ impl Evaluator<'_> {
         words.iter().map(|atoms| regroup(atoms)).collect::<Result<_, _>>().map(Some)
     }
 
-    fn alternatives<'w>(&mut self, atoms: &[Atom<'w>], depth: usize) -> Result<Vec<Atoms<'w>>, String> {
+    fn alternatives<'w>(
+        &mut self,
+        atoms: &[Atom<'w>],
+        depth: usize,
+    ) -> Result<Vec<Atoms<'w>>, String> {
         if depth > limits::DEPTH {
             return Err(too_many());
         }
@@ -62,7 +70,8 @@ impl Evaluator<'_> {
         if inside.iter().any(|atom| is(Some(atom), ',')) {
             let mut level = 0_usize;
             for choice in inside.split(|atom| {
-                level = (level + usize::from(is(Some(atom), '{'))).saturating_sub(usize::from(is(Some(atom), '}')));
+                level = (level + usize::from(is(Some(atom), '{')))
+                    .saturating_sub(usize::from(is(Some(atom), '}')));
                 level == 0 && is(Some(atom), ',')
             }) {
                 middles.append(&mut self.alternatives(choice, depth + 1)?);
@@ -75,7 +84,9 @@ impl Evaluator<'_> {
         if count > limits::BRACE_WORDS || !self.spend(count * (1 + atoms.len() / 8)) {
             return Err(too_many());
         }
-        let join = |middle: &Atoms<'w>| ends.iter().map(|end| [slice(0, open), middle, end].concat()).collect::<Vec<_>>();
+        let join = |middle: &Atoms<'w>| {
+            ends.iter().map(|end| [slice(0, open), middle, end].concat()).collect::<Vec<_>>()
+        };
         Ok(middles.iter().flat_map(join).collect())
     }
 
@@ -103,7 +114,8 @@ impl Evaluator<'_> {
                     Atom::Char('{') => level += 1,
                     Atom::Char(',') => divided |= level == 0,
                     Atom::Char('.') => {
-                        divided |= level == 0 && is(atoms.get(at + 1), '.') && !is(atoms.get(at + 2), '}');
+                        divided |=
+                            level == 0 && is(atoms.get(at + 1), '.') && !is(atoms.get(at + 2), '}');
                     }
                     _ => {}
                 }
@@ -127,23 +139,34 @@ fn sequence<'w>(inside: &[Atom]) -> Result<Option<Vec<Atoms<'w>>>, String> {
         [letter] if letter.is_ascii_alphabetic() => Some(letter),
         _ => None,
     };
-    let (first, last, is_letters) = match (from.parse::<i32>(), to.parse::<i32>(), letter(from), letter(to)) {
-        (Ok(first), Ok(last), ..) if !text.contains('+') => (i64::from(first), i64::from(last), false),
-        (_, _, Some(a), Some(b)) if a.is_ascii_lowercase() == b.is_ascii_lowercase() => (a.into(), b.into(), true),
-        (_, _, Some(_), Some(_)) => return Err(UNCLEAR.to_owned()),
-        _ if is_numeric(from) && is_numeric(to) => return Err(too_many()),
-        _ => return Ok(None),
-    };
+    let (first, last, is_letters) =
+        match (from.parse::<i32>(), to.parse::<i32>(), letter(from), letter(to)) {
+            (Ok(first), Ok(last), ..) if !text.contains('+') => {
+                (i64::from(first), i64::from(last), false)
+            }
+            (_, _, Some(a), Some(b)) if a.is_ascii_lowercase() == b.is_ascii_lowercase() => {
+                (a.into(), b.into(), true)
+            }
+            (_, _, Some(_), Some(_)) => return Err(UNCLEAR.to_owned()),
+            _ if is_numeric(from) && is_numeric(to) => return Err(too_many()),
+            _ => return Ok(None),
+        };
     let step = i64::from(step.map_err(|_| UNCLEAR)?).abs().max(1);
     let count = (last - first).abs() / step + 1;
     if count > limits::BRACE_WORDS as i64 || from.len().max(to.len()) > 20 {
         return Err(too_many());
     }
-    let is_padded = |text: &str| text.trim_start_matches('-').starts_with('0') && text.trim_start_matches('-').len() > 1;
+    let is_padded = |text: &str| {
+        text.trim_start_matches('-').starts_with('0') && text.trim_start_matches('-').len() > 1
+    };
     let width = if is_padded(from) || is_padded(to) { from.len().max(to.len()) } else { 0 };
     let item = |index: i64| {
         let value = first + index * step * (last - first).signum();
-        let text = if is_letters { char::from(value as u8).to_string() } else { format!("{value:0width$}") };
+        let text = if is_letters {
+            char::from(value as u8).to_string()
+        } else {
+            format!("{value:0width$}")
+        };
         text.chars().map(Atom::Char).collect()
     };
     Ok(Some((0..count).map(item).collect()))

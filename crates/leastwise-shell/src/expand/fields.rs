@@ -117,7 +117,9 @@ impl Fields {
             return self.add_unknown(source, false);
         }
         if is_run {
-            self.done.extend(items.iter().map(|item| Field { argument: item.clone(), ..Field::default() }));
+            self.done.extend(
+                items.iter().map(|item| Field { argument: item.clone(), ..Field::default() }),
+            );
             self.is_run = true;
             return;
         }
@@ -132,7 +134,9 @@ impl Fields {
     fn add_partial(&mut self, partial: &Argument, source: &str) {
         match partial.certainty {
             Certainty::Numbered => self.add_numbered(&partial.text),
-            Certainty::Beneath(_) if self.current.is_none() => self.field().argument = partial.clone(),
+            Certainty::Beneath(_) if self.current.is_none() => {
+                self.field().argument = partial.clone()
+            }
             _ => {
                 self.add_quoted(&partial.text);
                 self.add_unknown(source, true);

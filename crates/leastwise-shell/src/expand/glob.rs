@@ -10,7 +10,9 @@ impl Evaluator<'_> {
     pub(super) fn glob(&mut self, field: Field, world: &World, arguments: &mut Vec<Argument>) {
         let Field { mut argument, pattern, has_wildcard } = field;
         self.spend(argument.text.len() / 16);
-        if !has_wildcard || (argument.value().is_some() && Pattern::new(&pattern).literal().is_some()) {
+        if !has_wildcard
+            || (argument.value().is_some() && Pattern::new(&pattern).literal().is_some())
+        {
             return arguments.push(argument);
         }
         if argument.value().is_none() {
@@ -33,7 +35,11 @@ impl Evaluator<'_> {
             matches.push(std::mem::take(&mut argument.text));
         }
         let is_one = matches.len() == 1 && argument.certainty == Certainty::Known;
-        arguments.extend(matches.into_iter().map(if is_one { Argument::known } else { Argument::maybe }));
+        arguments.extend(matches.into_iter().map(if is_one {
+            Argument::known
+        } else {
+            Argument::maybe
+        }));
     }
 
     /// The matches, and whether every version of bash gives just these.
@@ -71,7 +77,10 @@ impl Evaluator<'_> {
                 self.spend(children.len() * (text.len() / 64));
                 for (child, kind) in children {
                     let is_shown = name.starts_with_dot() || !child.starts_with('.');
-                    if is_shown && (slash.is_empty() || kind != Kind::File) && name.could_match(&child) {
+                    if is_shown
+                        && (slash.is_empty() || kind != Kind::File)
+                        && name.could_match(&child)
+                    {
                         is_exact &= child != "." && child != ".." && name.matches(&child);
                         next.push(format!("{folder}{child}{slash}"));
                     }
@@ -103,7 +112,9 @@ impl Evaluator<'_> {
         let mut folders = Vec::new();
         while let Some(folder) = pending.pop() {
             let children = self.children(&world.absolute(&folder)?)?;
-            let shown = children.iter().filter(|(name, kind)| *kind == Kind::Folder && !name.starts_with('.'));
+            let shown = children
+                .iter()
+                .filter(|(name, kind)| *kind == Kind::Folder && !name.starts_with('.'));
             pending.extend(shown.map(|(name, _)| format!("{folder}{name}/")));
             folders.push(folder);
         }
@@ -111,11 +122,14 @@ impl Evaluator<'_> {
     }
 
     fn could_exist(&mut self, written: &str, world: &World) -> bool {
-        let Some(path) = world.absolute(written).filter(|_| !written.is_empty()) else { return false };
-        let exists = resolve(self.context.disk, &path, false).is_ok_and(|found| match found.entry {
-            Entry::Missing => false,
-            entry => entry == Entry::Folder || !written.ends_with('/'),
-        });
+        let Some(path) = world.absolute(written).filter(|_| !written.is_empty()) else {
+            return false;
+        };
+        let exists =
+            resolve(self.context.disk, &path, false).is_ok_and(|found| match found.entry {
+                Entry::Missing => false,
+                entry => entry == Entry::Folder || !written.ends_with('/'),
+            });
         exists || self.history.has_alterations() || !self.written_beneath(&path).is_empty()
     }
 }

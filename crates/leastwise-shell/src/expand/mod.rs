@@ -98,7 +98,13 @@ impl Evaluator<'_> {
         fields.finish().pop().unwrap_or_default()
     }
 
-    fn add_pieces(&mut self, pieces: &[Piece], mut tildes: Tildes, fields: &mut Fields, world: &mut World) {
+    fn add_pieces(
+        &mut self,
+        pieces: &[Piece],
+        mut tildes: Tildes,
+        fields: &mut Fields,
+        world: &mut World,
+    ) {
         for (at, piece) in pieces.iter().enumerate() {
             if !self.spend(0) {
                 return fields.add_unknown("a long word", false);
@@ -107,7 +113,9 @@ impl Evaluator<'_> {
                 Piece::Bare(text) => {
                     let mut rest: &str = text;
                     if at == 0 && tildes == Tildes::Word {
-                        let name = text.split_once('=').filter(|(name, _)| is_name(name.trim_end_matches('+')));
+                        let name = text
+                            .split_once('=')
+                            .filter(|(name, _)| is_name(name.trim_end_matches('+')));
                         tildes = if name.is_some() { Tildes::Value } else { Tildes::Start };
                         if let Some((name, value)) = name {
                             fields.add_bare(name);
@@ -122,7 +130,15 @@ impl Evaluator<'_> {
         }
     }
 
-    fn add_bare(&mut self, text: &str, is_first: bool, is_last: bool, tildes: Tildes, fields: &mut Fields, world: &World) {
+    fn add_bare(
+        &mut self,
+        text: &str,
+        is_first: bool,
+        is_last: bool,
+        tildes: Tildes,
+        fields: &mut Fields,
+        world: &World,
+    ) {
         let segments = text.split_inclusive(|c| c == ':' && tildes == Tildes::Value);
         for (at, segment) in segments.enumerate() {
             let end = segment.find(['/', ':']);
@@ -152,7 +168,9 @@ impl Evaluator<'_> {
                 self.spend(text.len() / 16);
                 fields.add_quoted(text);
             }
-            Part::Parameter { parameter, quoted } => self.add_parameter(parameter, *quoted, fields, world),
+            Part::Parameter { parameter, quoted } => {
+                self.add_parameter(parameter, *quoted, fields, world)
+            }
             Part::Command { list, quoted } => {
                 let output = self.substitution(list, world);
                 let value = if *quoted && matches!(output, Stream::Names(_)) {
@@ -168,7 +186,8 @@ impl Evaluator<'_> {
             }
             Part::Arithmetic(word) => {
                 let value = self.deeper(|this| this.arithmetic(word, world));
-                let value = value.map_or(Value::Number, |number| Value::Text(number.to_string().into()));
+                let value =
+                    value.map_or(Value::Number, |number| Value::Text(number.to_string().into()));
                 self.add_value(&value, false, "`$((...))`", fields);
             }
             Part::Unsupported(reason, inner) => {
@@ -182,7 +201,9 @@ impl Evaluator<'_> {
     fn add_value(&mut self, value: &Value, quoted: bool, source: &str, fields: &mut Fields) {
         let size = match value {
             Value::Text(text) => text.len() / if quoted { 16 } else { 2 },
-            Value::Array(items) | Value::Lines(items) => items.iter().map(|i| 1 + i.text.len() / 16).sum(),
+            Value::Array(items) | Value::Lines(items) => {
+                items.iter().map(|i| 1 + i.text.len() / 16).sum()
+            }
             Value::Partial(partial) => partial.text.len() / 16,
             Value::Number | Value::Unknown => 0,
         };
@@ -192,9 +213,13 @@ impl Evaluator<'_> {
     /// The value of a substitution that printed `output`.
     fn captured(&mut self, output: &Stream) -> Value {
         match output {
-            Stream::Text(text) if !text.contains('\0') => Value::Text(text.trim_end_matches('\n').into()),
+            Stream::Text(text) if !text.contains('\0') => {
+                Value::Text(text.trim_end_matches('\n').into())
+            }
             Stream::Number => Value::Number,
-            Stream::Names(_) => self.records(output, '\n').map_or(Value::Unknown, |n| Value::Lines(n.into())),
+            Stream::Names(_) => {
+                self.records(output, '\n').map_or(Value::Unknown, |n| Value::Lines(n.into()))
+            }
             _ => Value::Unknown,
         }
     }

@@ -11,7 +11,13 @@ use crate::syntax::{Index, Operation, Parameter, Part, Word};
 const LONGEST_TRIMMED: usize = 512;
 
 impl Evaluator<'_> {
-    pub(super) fn add_parameter(&mut self, parameter: &Parameter, quoted: bool, fields: &mut Fields, world: &mut World) {
+    pub(super) fn add_parameter(
+        &mut self,
+        parameter: &Parameter,
+        quoted: bool,
+        fields: &mut Fields,
+        world: &mut World,
+    ) {
         let source = format!("the value of `${}`", excerpt(&parameter.name));
         let each = parameter.name == "@" || parameter.index == Some(Index::Each);
         let value = self.parameter_value(parameter, world);
@@ -37,7 +43,9 @@ impl Evaluator<'_> {
             (name, _) => (name, parameter.index.unwrap_or(Index::At(0))),
         };
         match (self.lookup(name, world), index) {
-            (Value::Array(items), Index::At(at)) if items.iter().take(at + 1).all(Argument::is_single) => {
+            (Value::Array(items), Index::At(at))
+                if items.iter().take(at + 1).all(Argument::is_single) =>
+            {
                 items.get(at).cloned().map_or(Value::Unknown, Value::of)
             }
             (Value::Array(items), Index::Each) => Value::Array(items),
@@ -50,7 +58,9 @@ impl Evaluator<'_> {
 
     fn operate(&mut self, operation: &Operation, value: Value, world: &mut World) -> Value {
         let text = match &value {
-            Value::Text(text) if text.len() <= LONGEST_TRIMMED && text.is_ascii() => Some(text.clone()),
+            Value::Text(text) if text.len() <= LONGEST_TRIMMED && text.is_ascii() => {
+                Some(text.clone())
+            }
             _ => None,
         };
         let known = |text: Option<String>| text.map_or(Value::Unknown, |t| Value::Text(t.into()));
@@ -69,14 +79,17 @@ impl Evaluator<'_> {
                 self.expand_single(word, world);
                 match (&value, word.as_slice()) {
                     (Value::Text(text), _) if !(text.is_empty() && *if_empty) => value,
-                    (Value::Text(_), [Part::Bare(text)]) if !text.contains('~') => known(Some(text.clone())),
+                    (Value::Text(_), [Part::Bare(text)]) if !text.contains('~') => {
+                        known(Some(text.clone()))
+                    }
                     _ => Value::Unknown,
                 }
             }
             Operation::Trim { pattern, from_end, longest } => {
                 let pattern = self.pattern(pattern, world);
                 let whole = if let Value::Text(text) = &value { Some(text.clone()) } else { None };
-                let whole = whole.filter(|text| text.len() <= LONGEST_TRIMMED && self.spend(text.len()));
+                let whole =
+                    whole.filter(|text| text.len() <= LONGEST_TRIMMED && self.spend(text.len()));
                 known(whole.zip(pattern).and_then(|(text, p)| trim(&text, &p, *from_end, *longest)))
             }
             Operation::Replace { pattern, with, all } => {
@@ -84,9 +97,15 @@ impl Evaluator<'_> {
                 let from = from.filter(|from| !from.is_empty() && !from.starts_with(['#', '%']));
                 let with = self.expand_single(with, world);
                 // From bash 5.2 on, `&` stands for the match.
-                let with = with.value().filter(|with| with.len() <= LONGEST_TRIMMED && !with.contains(['&', '\\']));
+                let with = with
+                    .value()
+                    .filter(|with| with.len() <= LONGEST_TRIMMED && !with.contains(['&', '\\']));
                 let count = if *all { usize::MAX } else { 1 };
-                known(text.zip(from).zip(with).map(|((text, from), with)| text.replacen(&from, with, count)))
+                known(
+                    text.zip(from)
+                        .zip(with)
+                        .map(|((text, from), with)| text.replacen(&from, with, count)),
+                )
             }
         }
     }

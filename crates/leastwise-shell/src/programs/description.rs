@@ -168,10 +168,21 @@ struct Written {
 
 impl Written {
     fn mode(&self) -> Mode {
-        let Self { rest, unpacks, recursive, follows_links, skips_hidden, files, prints, .. } = *self;
+        let Self { rest, unpacks, recursive, follows_links, skips_hidden, files, prints, .. } =
+            *self;
         let leading = self.leading.as_deref().map(Arc::from);
         let default = self.default.as_deref().map(Arc::from);
-        Mode { leading, rest, default, unpacks, recursive, follows_links, skips_hidden, files, prints }
+        Mode {
+            leading,
+            rest,
+            default,
+            unpacks,
+            recursive,
+            follows_links,
+            skips_hidden,
+            files,
+            prints,
+        }
     }
 
     fn options(&self) -> Result<HashMap<String, Arc<OptionSpec>>, String> {
@@ -183,11 +194,19 @@ impl Written {
             let roles = roles.split_whitespace().map(role).collect::<Result<Vec<_>, _>>();
             let roles = roles.map_err(|error: de::value::Error| error.to_string())?;
             for names in list.split_whitespace() {
-                let ends = self.ends.split_whitespace().any(|end| names.split('|').any(|n| n == end));
-                let spec = Arc::new(OptionSpec { names: names.into(), roles: roles.clone(), optional, ends });
+                let ends =
+                    self.ends.split_whitespace().any(|end| names.split('|').any(|n| n == end));
+                let spec = Arc::new(OptionSpec {
+                    names: names.into(),
+                    roles: roles.clone(),
+                    optional,
+                    ends,
+                });
                 for name in names.split('|') {
                     if !name.starts_with('-') || name == "--" || name.contains('=') {
-                        return Err(format!("`{name}` is not an option's name, such as `-o|--out`"));
+                        return Err(format!(
+                            "`{name}` is not an option's name, such as `-o|--out`"
+                        ));
                     }
                     if options.insert(name.to_owned(), spec.clone()).is_some() {
                         return Err(format!("`{name}` is listed twice"));
@@ -210,17 +229,23 @@ impl Written {
             }
         }
         let named = self.when.iter().map(|when| &when.any).chain([&self.ends]);
-        if let Some(name) = named.flat_map(|list| list.split_whitespace()).find(|n| !options.contains_key(*n)) {
+        if let Some(name) =
+            named.flat_map(|list| list.split_whitespace()).find(|n| !options.contains_key(*n))
+        {
             return Err(format!("`{name}` is used but not listed; add it to `flags` or `takes`"));
         }
-        let has_options = |w: &Self| !(w.flags.is_empty() && w.takes.is_empty() && w.optional.is_empty());
-        if !self.any.is_empty() || self.when.iter().any(|when| when.any.is_empty() || has_options(when)) {
+        let has_options =
+            |w: &Self| !(w.flags.is_empty() && w.takes.is_empty() && w.optional.is_empty());
+        if !self.any.is_empty()
+            || self.when.iter().any(|when| when.any.is_empty() || has_options(when))
+        {
             return Err("each `when` entry needs `any`, and lists no options itself".to_owned());
         }
         if !self.also.is_empty() && key.contains(' ') {
             return Err("`also` needs a table for one program".to_owned());
         }
-        let when = |w: &Self| When { any: w.any.clone(), counts_as: w.counts_as.clone(), mode: w.mode() };
+        let when =
+            |w: &Self| When { any: w.any.clone(), counts_as: w.counts_as.clone(), mode: w.mode() };
         let Self { reader, opaque, wrapper, inert, options_first, numbers, .. } = *self;
         Ok(Description {
             family: (!self.also.is_empty()).then(|| key.to_owned()),
@@ -241,7 +266,8 @@ impl Written {
 fn compile_all(tables: &BTreeMap<String, Written>) -> Result<Descriptions, String> {
     let mut all = HashMap::new();
     for (key, written) in tables {
-        let description = written.compile(key, tables).map_err(|error| format!("in `{key}`: {error}"))?;
+        let description =
+            written.compile(key, tables).map_err(|error| format!("in `{key}`: {error}"))?;
         let description = Arc::new(description);
         for name in key.split_whitespace().chain(written.also.split_whitespace()) {
             if name.contains('/') || all.insert(name.to_owned(), description.clone()).is_some() {

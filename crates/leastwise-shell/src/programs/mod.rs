@@ -30,16 +30,18 @@ impl Programs {
     pub fn add(&mut self, toml: &str) -> Result<(), String> {
         let file = description::File::parse(toml.trim_start_matches('\u{feff}'))?;
         if file.programs.is_empty() {
-            return Err("it describes no program; start with a table such as `[my-tool]`".to_owned());
+            return Err(
+                "it describes no program; start with a table such as `[my-tool]`".to_owned()
+            );
         }
         let mut extended = Self { added: self.added.clone() };
         for (name, description) in file.programs {
             let family = description.family.as_deref().unwrap_or(self.family(&name)).to_owned();
             extended.added.insert(name, (family, description));
         }
-        file.examples.iter().try_for_each(|(command, effects)| {
-            examples::check(command, effects, &extended)
-        })?;
+        file.examples
+            .iter()
+            .try_for_each(|(command, effects)| examples::check(command, effects, &extended))?;
         *self = extended;
         Ok(())
     }
@@ -53,7 +55,8 @@ impl Programs {
     }
 
     pub(crate) fn describe(&self, name: &str) -> Option<&Description> {
-        static PARSED: [OnceLock<Descriptions>; FILE_COUNT] = [const { OnceLock::new() }; FILE_COUNT];
+        static PARSED: [OnceLock<Descriptions>; FILE_COUNT] =
+            [const { OnceLock::new() }; FILE_COUNT];
         if let Some((_, description)) = self.added.get(name) {
             return Some(description);
         }

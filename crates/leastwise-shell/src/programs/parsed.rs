@@ -37,7 +37,10 @@ pub struct Given<'d> {
 
 pub enum Problem {
     Unlisted(String),
-    Abbreviated { written: String, names: Arc<str> },
+    Abbreviated {
+        written: String,
+        names: Arc<str>,
+    },
     Subcommand(String),
     /// A word that is not known stands where an option could.
     Doubt(Argument),
@@ -136,7 +139,8 @@ impl<'d> Parsed<'d> {
     fn operand(&mut self, argument: &Argument, doubtful: bool) {
         let description = self.description;
         // `cargo +nightly test`
-        let selects = self.firm_operands == 0 && description.opaque && argument.text.starts_with('+');
+        let selects =
+            self.firm_operands == 0 && description.opaque && argument.text.starts_with('+');
         let mut doubtful = doubtful || selects;
         if self.firm_operands == self.subcommands && !description.commands.is_empty() {
             let name = argument.value().unwrap_or_default();
@@ -216,7 +220,8 @@ impl<'d> Parsed<'d> {
                 None if letter.is_ascii_digit() && self.description.numbers => {}
                 None if self.description.opaque || whole_words => {
                     let (name, value) = text.split_once('=').unzip();
-                    return self.unlisted(name.unwrap_or(text), value.map(|v| argument.with_text(v)));
+                    return self
+                        .unlisted(name.unwrap_or(text), value.map(|v| argument.with_text(v)));
                 }
                 None => self.unlisted(name, None),
             }
@@ -226,7 +231,12 @@ impl<'d> Parsed<'d> {
         }
     }
 
-    fn take(&mut self, spec: &'d OptionSpec, attached: Option<Argument>, rest: &mut Iter<Argument>) {
+    fn take(
+        &mut self,
+        spec: &'d OptionSpec,
+        attached: Option<Argument>,
+        rest: &mut Iter<Argument>,
+    ) {
         let mut values = Vec::from_iter(attached);
         if spec.roles.is_empty() && !values.is_empty() && !self.description.opaque {
             self.problems.push(Problem::Unlisted(format!("{}=", spec.names)));

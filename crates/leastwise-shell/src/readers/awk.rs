@@ -29,10 +29,16 @@ struct Program<'p> {
 impl Evaluator<'_> {
     pub(super) fn awk(&mut self, text: &str, world: &World) {
         let (rest, slash, brackets) = (text.as_bytes(), Slash::Pattern, Vec::new());
-        let mut program = Program { rest, slash, brackets, printing: None, after_getline: false, written: None };
-        let could_reach = text.contains(['|', '>', '@']) || ["system", "getline", "ARGV", "SYMTAB", "extension"].iter().any(|w| text.contains(w));
+        let mut program =
+            Program { rest, slash, brackets, printing: None, after_getline: false, written: None };
+        let could_reach = text.contains(['|', '>', '@'])
+            || ["system", "getline", "ARGV", "SYMTAB", "extension"]
+                .iter()
+                .any(|w| text.contains(w));
         if let Some(Err(construct)) = could_reach.then(|| program.scan()) {
-            self.undetermined(format!("the `awk` program has {construct}; let the shell run commands and open files"));
+            self.undetermined(format!(
+                "the `awk` program has {construct}; let the shell run commands and open files"
+            ));
         }
         if let Some(file) = program.written {
             self.touch(&Argument::known(String::from_utf8_lossy(file)), Touch::Write, None, world);
@@ -41,7 +47,9 @@ impl Evaluator<'_> {
 
     /// Modules are named only at the start of a program.
     pub(super) fn jq(&mut self, text: &str) {
-        let may_load = ["#", "module", "import", "include"].iter().any(|start| text.trim_start().starts_with(start));
+        let may_load = ["#", "module", "import", "include"]
+            .iter()
+            .any(|start| text.trim_start().starts_with(start));
         if may_load && (text.contains("import") || text.contains("include")) {
             self.undetermined("the `jq` program loads other files; pass them with `--slurpfile`");
         }
@@ -50,7 +58,8 @@ impl Evaluator<'_> {
 
 impl<'p> Program<'p> {
     fn take(&mut self, accept: impl Fn(u8) -> bool) -> &'p [u8] {
-        let (taken, rest) = self.rest.split_at(self.rest.iter().take_while(|&&byte| accept(byte)).count());
+        let (taken, rest) =
+            self.rest.split_at(self.rest.iter().take_while(|&&byte| accept(byte)).count());
         self.rest = rest;
         taken
     }
@@ -93,8 +102,12 @@ impl<'p> Program<'p> {
             "ARGV" | "SYMTAB" => return Err("`ARGV`, which chooses its files"),
             "print" | "printf" => self.printing = Some(self.brackets.len()),
             "getline" => (self.after_getline, self.slash) = (true, Slash::Either),
-            "length" | "case" | "next" | "nextfile" | "break" | "continue" => self.slash = Slash::Either,
-            _ if word.starts_with(|c: char| c.is_ascii_digit()) && word.contains(|c: char| !c.is_ascii_hexdigit() && c != 'x') => {
+            "length" | "case" | "next" | "nextfile" | "break" | "continue" => {
+                self.slash = Slash::Either
+            }
+            _ if word.starts_with(|c: char| c.is_ascii_digit())
+                && word.contains(|c: char| !c.is_ascii_hexdigit() && c != 'x') =>
+            {
                 return Err("a name joined to a number");
             }
             _ => {}
@@ -105,16 +118,26 @@ impl<'p> Program<'p> {
     fn symbol(&mut self, byte: u8) -> Result<Slash, &'static str> {
         match byte {
             b'"' => return self.until(b'"').map(|_| Slash::Division),
-            b'/' if self.slash == Slash::Pattern => return self.until(b'/').map(|_| Slash::Division),
+            b'/' if self.slash == Slash::Pattern => {
+                return self.until(b'/').map(|_| Slash::Division);
+            }
             b'/' if self.slash == Slash::Either => return Err(UNCLEAR),
-            b')' | b']' => return Ok(if self.brackets.pop() == Some(true) { Slash::Either } else { Slash::Division }),
+            b')' | b']' => {
+                return Ok(if self.brackets.pop() == Some(true) {
+                    Slash::Either
+                } else {
+                    Slash::Division
+                });
+            }
             b'+' | b'-' if self.eat(byte) => return Ok(Slash::Either),
             b'.' => return Ok(Slash::Division),
             b'$' | b'\\' | 0x80.. => return Ok(Slash::Either),
             b'|' if !self.eat(b'|') => return Err("a pipe"),
             b'@' => return Err("`@`, which loads code"),
             b'<' if self.after_getline => return Err("a `getline` from a file"),
-            b'>' if self.printing.is_some_and(|depth| self.brackets.len() <= depth) => self.redirection()?,
+            b'>' if self.printing.is_some_and(|depth| self.brackets.len() <= depth) => {
+                self.redirection()?
+            }
             // After a comma or an operator, the statement carries on over a newline.
             b'\n' if self.slash == Slash::Pattern => {}
             b'\n' | b';' | b'{' | b'}' => (self.printing, self.after_getline) = (None, false),
@@ -150,7 +173,9 @@ impl<'p> Program<'p> {
                 }
                 b']' => open_sets = open_sets.saturating_sub(1),
                 b'/' if open_sets > 0 => return Err(UNCLEAR),
-                byte if byte == end => return Ok(start.get(..start.len() - self.rest.len() - 1).unwrap_or_default()),
+                byte if byte == end => {
+                    return Ok(start.get(..start.len() - self.rest.len() - 1).unwrap_or_default());
+                }
                 _ => {}
             }
         }

@@ -13,7 +13,10 @@ const MOST_RULES: usize = 256;
 /// No narrower than ripgrep's own lists.
 const TYPES: [(&str, &str); 15] = [
     ("c", "*.[chH] *.[chH].in *.cats"),
-    ("cpp", "*.[ChH] *.[ChH].in *.cc *.cc.in *.hh *.hh.in *.[ch]pp *.[ch]pp.in *.[ch]xx *.[ch]xx.in *.inl"),
+    (
+        "cpp",
+        "*.[ChH] *.[ChH].in *.cc *.cc.in *.hh *.hh.in *.[ch]pp *.[ch]pp.in *.[ch]xx *.[ch]xx.in *.inl",
+    ),
     ("css", "*.css *.scss"),
     ("go", "*.go"),
     ("html", "*.htm *.html *.ejs"),
@@ -61,7 +64,8 @@ impl Evaluator<'_> {
         let prefix = prefix(&root.text).filter(|_| !filter.follows_links);
         let mut values = call.parsed.options.iter().flat_map(|given| given.roles());
         let understood = self.spend(call.parsed.options.len())
-            && values.all(|(role, value)| narrow(&mut filter, role, value, prefix.is_some()).is_some());
+            && values
+                .all(|(role, value)| narrow(&mut filter, role, value, prefix.is_some()).is_some());
         if !understood {
             // What was not understood may admit hidden and ignored files too.
             return Some(Filter { follows_links: filter.follows_links, ..Filter::default() });
@@ -82,23 +86,39 @@ fn narrow(filter: &mut Filter, role: Role, value: &Argument, knows_paths: bool) 
         Depth => filter.max_depth = Some(text.parse().ok()?),
         // BSD's grep tries these on the whole path too.
         Include if text.contains('/') => return None,
-        Include | Exclude => rules.push(Rule::File { pattern: Pattern::new(text), admits: role == Include }),
+        Include | Exclude => {
+            rules.push(Rule::File { pattern: Pattern::new(text), admits: role == Include })
+        }
         ExcludeFolder => rules.push(Rule::SkipFolder(Pattern::new(text.trim_end_matches('/')))),
         Skip => rules.push(Rule::Skip(Pattern::new(text))),
         Type => {
             let known = TYPES.iter().find(|(names, _)| names.split(' ').any(|name| name == text));
-            rules.extend(known.map_or("*", |(_, globs)| globs).split(' ').map(|g| Rule::Type(Pattern::new(g))));
+            rules.extend(
+                known
+                    .map_or("*", |(_, globs)| globs)
+                    .split(' ')
+                    .map(|g| Rule::Type(Pattern::new(g))),
+            );
         }
         _ => {
             let (admits, text) = text.strip_prefix('!').map_or((true, text), |rest| (false, rest));
-            let (folders_only, text) = text.strip_suffix('/').map_or((false, text), |rest| (true, rest));
+            let (folders_only, text) =
+                text.strip_suffix('/').map_or((false, text), |rest| (true, rest));
             for text in alternatives(text)? {
                 let by_path = text.strip_prefix("**/").unwrap_or(&text).contains('/');
-                if text.is_empty() || text.starts_with('#') || text.ends_with(' ') || (by_path && !knows_paths && admits) {
+                if text.is_empty()
+                    || text.starts_with('#')
+                    || text.ends_with(' ')
+                    || (by_path && !knows_paths && admits)
+                {
                     return None;
                 }
                 if knows_paths || !by_path {
-                    rules.push(Rule::Glob { pattern: PathPattern::new(&text, role == Iglob), admits, folders_only });
+                    rules.push(Rule::Glob {
+                        pattern: PathPattern::new(&text, role == Iglob),
+                        admits,
+                        folders_only,
+                    });
                 }
             }
         }

@@ -9,7 +9,8 @@ use crate::limits;
 use crate::pattern::Pattern;
 
 const LEADING_OPTIONS: &str = "-H -L -P -E -X -s -x -d -O0 -O1 -O2 -O3";
-const PLAIN_TESTS: &str = "-empty -executable -nogroup -nouser -readable -writable -false -quit -acl";
+const PLAIN_TESTS: &str =
+    "-empty -executable -nogroup -nouser -readable -writable -false -quit -acl";
 const SETTINGS: &str = "-true -xdev -mount -noleaf -daystart -nowarn -warn -ignore_readdir_race \
     -noignore_readdir_race -help --help -version --version";
 const VALUED_TESTS: &str = "-amin -atime -cmin -ctime -mmin -mtime -Bmin -Btime -used -size -perm -user \
@@ -42,12 +43,17 @@ struct Reader<'w> {
 
 impl Evaluator<'_> {
     pub(super) fn find(&mut self, call: &Call) -> Stream {
-        let options = call.words.iter().take_while(|word| is_in(LEADING_OPTIONS, &word.text)).count();
+        let options =
+            call.words.iter().take_while(|word| is_in(LEADING_OPTIONS, &word.text)).count();
         let (options, rest) = call.words.split_at(options);
-        let starts_expression = |text: &str| (text.starts_with('-') && text != "-") || text == "(" || text == "!";
-        let (roots, rest) = rest.split_at(rest.iter().take_while(|word| !starts_expression(&word.text)).count());
+        let starts_expression =
+            |text: &str| (text.starts_with('-') && text != "-") || text == "(" || text == "!";
+        let (roots, rest) =
+            rest.split_at(rest.iter().take_while(|word| !starts_expression(&word.text)).count());
         let mut roots = roots.to_vec();
-        if !roots.iter().any(Argument::is_single) && roots.iter().all(|root| root.certainty != Certainty::Maybe) {
+        if !roots.iter().any(Argument::is_single)
+            && roots.iter().all(|root| root.certainty != Certainty::Maybe)
+        {
             roots.push(Argument::known("."));
         }
         roots.iter().for_each(|root| drop(self.touch(root, Touch::Read, None, &call.world)));
@@ -59,11 +65,14 @@ impl Evaluator<'_> {
             ..Search::default()
         };
         let (steps, files, separators) = (vec![Step::Print], Vec::new(), Vec::new());
-        let mut reader = Reader { rest, search, steps, files, separators, has_action: false, problem: None };
+        let mut reader =
+            Reader { rest, search, steps, files, separators, has_action: false, problem: None };
         reader.whole();
         let Reader { search, steps, files, mut separators, problem, .. } = reader;
         problem.into_iter().for_each(|problem| self.undetermined(problem));
-        files.into_iter().for_each(|(file, touch)| drop(self.touch(file, touch, None, &call.world)));
+        files
+            .into_iter()
+            .for_each(|(file, touch)| drop(self.touch(file, touch, None, &call.world)));
         self.concurrently(|this| {
             for (step, action) in steps.iter().enumerate().skip(1) {
                 this.find_step(&Search { step, ..search.clone() }, action, &call.world);
@@ -71,9 +80,11 @@ impl Evaluator<'_> {
         });
         separators.dedup();
         match *separators.as_slice() {
-            [separator @ ('\n' | '\0')] => {
-                Stream::Names(Rc::new(Listing { sources: vec![Source::Find(search)], separator, world: call.world.clone() }))
-            }
+            [separator @ ('\n' | '\0')] => Stream::Names(Rc::new(Listing {
+                sources: vec![Source::Find(search)],
+                separator,
+                world: call.world.clone(),
+            })),
             _ => Stream::Unknown,
         }
     }
@@ -91,7 +102,11 @@ impl Evaluator<'_> {
         let mut found = self.found(search, world, '\0').unwrap_or_else(unknown);
         if found.is_empty() {
             // The step is judged even when nothing matches.
-            found.extend(search.roots.iter().map(|root| Argument::maybe(format!("{}/{{}}", root.text.trim_end_matches('/')))));
+            found.extend(
+                search.roots.iter().map(|root| {
+                    Argument::maybe(format!("{}/{{}}", root.text.trim_end_matches('/')))
+                }),
+            );
         }
         match *step {
             Step::Print => {}
@@ -105,11 +120,15 @@ impl Evaluator<'_> {
                     let (folder, name) = match name.value().map(|text| text.trim_end_matches('/')) {
                         Some(text) => {
                             let (folder, name) = text.rsplit_once('/').unwrap_or((".", text));
-                            (world.absolute(&format!("{folder}/")), Argument::known(format!("./{name}")))
+                            (
+                                world.absolute(&format!("{folder}/")),
+                                Argument::known(format!("./{name}")),
+                            )
                         }
                         None => (None, Argument::unknown("what `find` finds", false)),
                     };
-                    let real = folder.and_then(|folder| crate::resolve(self.context.disk, &folder, true).ok());
+                    let real = folder
+                        .and_then(|folder| crate::resolve(self.context.disk, &folder, true).ok());
                     let world = World { cwd: real.map(|found| found.real.into()), ..world.clone() };
                     self.launch_each(command, "{}", &[name], &world);
                 }
@@ -120,7 +139,9 @@ impl Evaluator<'_> {
                     self.undetermined("`find -exec ... +` takes one `{}`; end it with `\\;`");
                 }
                 // There is always at least one name, and one that stands alone is sure.
-                if let [only] = found.as_mut_slice() && only.certainty == Certainty::Maybe {
+                if let [only] = found.as_mut_slice()
+                    && only.certainty == Certainty::Maybe
+                {
                     only.certainty = Certainty::Known;
                 }
                 self.launch(&[before, &found].concat(), world, Stream::Unknown);
@@ -139,7 +160,8 @@ impl<'w> Reader<'w> {
                 self.fail("`find` has a `)` too many; balance them".to_owned());
             }
         }
-        let mut expression = if parts.len() == 1 { parts.remove(0) } else { Expression::Each(parts) };
+        let mut expression =
+            if parts.len() == 1 { parts.remove(0) } else { Expression::Each(parts) };
         if !self.has_action {
             self.separators.push('\n');
             expression = Expression::All(vec![expression, Expression::Step(PRINT)]);
@@ -183,7 +205,8 @@ impl<'w> Reader<'w> {
     fn unary(&mut self, depth: usize) -> Expression {
         if depth > limits::DEPTH {
             self.rest = &[];
-            return self.fail(format!("`find` nests deeper than {} levels; flatten it", limits::DEPTH));
+            return self
+                .fail(format!("`find` nests deeper than {} levels; flatten it", limits::DEPTH));
         }
         if self.eat("! -not") {
             return Expression::Not(Box::new(self.unary(depth + 1)));
@@ -204,7 +227,9 @@ impl<'w> Reader<'w> {
     fn value(&mut self) -> Option<&'w Argument> {
         let value = self.next();
         match value {
-            Some(value) if !value.is_single() => drop(self.fail(value.doubt("more of `find`'s expression"))),
+            Some(value) if !value.is_single() => {
+                drop(self.fail(value.doubt("more of `find`'s expression")))
+            }
             Some(_) => {}
             None => drop(self.fail("`find`'s last test lacks its value; add it".to_owned())),
         }
@@ -212,7 +237,9 @@ impl<'w> Reader<'w> {
     }
 
     fn primary(&mut self) -> Expression {
-        let Some(word) = self.next() else { return self.fail("`find` ends after `!`; add a test".to_owned()) };
+        let Some(word) = self.next() else {
+            return self.fail("`find` ends after `!`; add a test".to_owned());
+        };
         let name = word.text.as_str();
         if word.certainty != Certainty::Known {
             return self.fail(word.doubt("an action of `find`"));
@@ -222,11 +249,25 @@ impl<'w> Reader<'w> {
                 let text = self.value().and_then(Argument::value).filter(|text| text.len() <= 256);
                 let Some(text) = text else { return Expression::Unknown };
                 let pattern = Pattern::new(text).ignoring_case(name.starts_with("-i"));
-                return if matches!(name, "-name" | "-iname") { Expression::Name(pattern) } else { Expression::Path(pattern) };
+                return if matches!(name, "-name" | "-iname") {
+                    Expression::Name(pattern)
+                } else {
+                    Expression::Path(pattern)
+                };
             }
-            "-type" => return self.value().and_then(Argument::value).map_or(Expression::Unknown, |t| Expression::Type(t.to_owned())),
-            "-maxdepth" => self.search.max_depth = self.value().and_then(|depth| depth.value()?.parse().ok()),
-            "-mindepth" => self.search.min_depth = self.value().and_then(|depth| depth.value()?.parse().ok()).unwrap_or(0),
+            "-type" => {
+                return self
+                    .value()
+                    .and_then(Argument::value)
+                    .map_or(Expression::Unknown, |t| Expression::Type(t.to_owned()));
+            }
+            "-maxdepth" => {
+                self.search.max_depth = self.value().and_then(|depth| depth.value()?.parse().ok())
+            }
+            "-mindepth" => {
+                self.search.min_depth =
+                    self.value().and_then(|depth| depth.value()?.parse().ok()).unwrap_or(0)
+            }
             "-depth" | "-d" => {
                 self.search.depth_first = true;
                 // BSD's `-depth 1` is a test.
@@ -240,8 +281,12 @@ impl<'w> Reader<'w> {
             "-prune" => return Expression::Prune,
             _ if is_in(SETTINGS, name) => {}
             _ if is_in(PLAIN_TESTS, name) => return Expression::Unknown,
-            _ if is_in(VALUED_TESTS, name) || is_in(FILE_TESTS, name) || (name.starts_with("-newer") && name.len() == 8) => {
-                let names_file = is_in(FILE_TESTS, name) || (name.starts_with("-newer") && !name.ends_with('t'));
+            _ if is_in(VALUED_TESTS, name)
+                || is_in(FILE_TESTS, name)
+                || (name.starts_with("-newer") && name.len() == 8) =>
+            {
+                let names_file =
+                    is_in(FILE_TESTS, name) || (name.starts_with("-newer") && !name.ends_with('t'));
                 let value = self.value().filter(|_| names_file);
                 self.files.extend(value.map(|file| (file, Touch::Read)));
                 return Expression::Unknown;
@@ -270,7 +315,12 @@ impl<'w> Reader<'w> {
                 self.steps.push(Step::Delete);
             }
             "-exec" | "-execdir" | "-ok" | "-okdir" => self.command(name),
-            _ => return self.fail(format!("`find` has no described test or action `{}`; do without it", excerpt(name))),
+            _ => {
+                return self.fail(format!(
+                    "`find` has no described test or action `{}`; do without it",
+                    excerpt(name)
+                ));
+            }
         }
         self.separators.push(' ');
         if matches!(name, "-delete" | "-exec" | "-execdir" | "-ok" | "-okdir") {
@@ -283,7 +333,10 @@ impl<'w> Reader<'w> {
     fn command(&mut self, name: &str) {
         let text = |at: usize| self.rest.get(at).map(|word| word.text.as_str());
         let ends = |&at: &usize| {
-            text(at) == Some(";") || (name.starts_with("-exec") && text(at) == Some("+") && text(at.wrapping_sub(1)) == Some("{}"))
+            text(at) == Some(";")
+                || (name.starts_with("-exec")
+                    && text(at) == Some("+")
+                    && text(at.wrapping_sub(1)) == Some("{}"))
         };
         let end = (0..self.rest.len()).find(ends);
         let (command, rest) = self.rest.split_at(end.unwrap_or(self.rest.len()));
@@ -292,7 +345,10 @@ impl<'w> Reader<'w> {
         if end.is_none() {
             self.fail(format!("`find {name}` is not ended; finish it with `\\;` or `{{}} +`"));
         }
-        let could_end = |word: &&Argument| word.value().is_none() && (word.splits() || ["", "{", "{}", ";", "+"].contains(&&*word.text));
+        let could_end = |word: &&Argument| {
+            word.value().is_none()
+                && (word.splits() || ["", "{", "{}", ";", "+"].contains(&&*word.text))
+        };
         if let Some(word) = command.iter().find(could_end) {
             self.fail(word.doubt("the end of `find`'s command"));
         }

@@ -14,9 +14,27 @@ const HARMLESS_SETTINGS: &str = "user.name user.email core.quotepath core.autocr
 
 /// Whether the current branch, or the repository, could be another after this.
 pub fn may_switch_branch(parsed: &Parsed) -> bool {
-    const KEEPING: [&str; 14] =
-        ["add", "commit", "status", "diff", "log", "show", "fetch", "pull", "push", "merge", "rm", "mv", "tag", "rev-parse"];
-    !parsed.leading.first().and_then(|word| word.text.as_deref()).is_some_and(|name| KEEPING.contains(&name))
+    const KEEPING: [&str; 14] = [
+        "add",
+        "commit",
+        "status",
+        "diff",
+        "log",
+        "show",
+        "fetch",
+        "pull",
+        "push",
+        "merge",
+        "rm",
+        "mv",
+        "tag",
+        "rev-parse",
+    ];
+    !parsed
+        .leading
+        .first()
+        .and_then(|word| word.text.as_deref())
+        .is_some_and(|name| KEEPING.contains(&name))
 }
 
 fn excluded(text: &str) -> Option<&str> {
@@ -31,7 +49,10 @@ impl Evaluator<'_> {
 
     /// The top of the working tree, written from the working folder.
     fn top(&self, world: &World) -> String {
-        let top = self.repository(world).map(|found| found.top).filter(|top| Some(&**top) != world.cwd.as_deref());
+        let top = self
+            .repository(world)
+            .map(|found| found.top)
+            .filter(|top| Some(&**top) != world.cwd.as_deref());
         top.map_or(".".to_owned(), |top| top.to_string_lossy().into_owned())
     }
 
@@ -45,12 +66,21 @@ impl Evaluator<'_> {
                 paths.push(operand);
                 continue;
             };
-            let exists = || world.absolute(text).is_some_and(|path| self.kind(&path, false).is_some());
+            let exists =
+                || world.absolute(text).is_some_and(|path| self.kind(&path, false).is_some());
             let is_path = call.mode.default.is_none()
-                || parsed.before_dashes.map_or_else(|| has_wildcard(text) || text.starts_with(":(") || exists(), |dashes| at >= dashes);
+                || parsed.before_dashes.map_or_else(
+                    || has_wildcard(text) || text.starts_with(":(") || exists(),
+                    |dashes| at >= dashes,
+                );
             if let Some(pattern) = excluded(text) {
-                let rule = Rule::Pathspec { pattern: Pattern::new(pattern.trim_end_matches('/')), admits: false };
-                filter.rules.extend((filter.rules.len() < 256 && pattern.len() <= 256).then_some(rule));
+                let rule = Rule::Pathspec {
+                    pattern: Pattern::new(pattern.trim_end_matches('/')),
+                    admits: false,
+                };
+                filter
+                    .rules
+                    .extend((filter.rules.len() < 256 && pattern.len() <= 256).then_some(rule));
             } else if is_path {
                 paths.push(operand);
             } else if text.contains(':') && !text.contains(":/") {
@@ -59,13 +89,19 @@ impl Evaluator<'_> {
             } else {
                 has_revision = true;
                 // It may be a file that is tracked but gone from the disk.
-                if text.contains('.') && (!text.contains("..") || text.contains("../")) && parsed.before_dashes.is_none() {
+                if text.contains('.')
+                    && (!text.contains("..") || text.contains("../"))
+                    && parsed.before_dashes.is_none()
+                {
                     self.pathspec(operand, role, None, world);
                 }
             }
         }
         // A path outside the repository makes `git diff` compare plain folders.
-        if role == Role::GitRead && paths.len() == 2 && paths.iter().any(|path| self.is_outside(path, world)) {
+        if role == Role::GitRead
+            && paths.len() == 2
+            && paths.iter().any(|path| self.is_outside(path, world))
+        {
             filter.selection = Selection::All;
         }
         let reaches = role != Role::GitName && call.mode.recursive != Some(false);
@@ -73,7 +109,9 @@ impl Evaluator<'_> {
 
         let only_excludes = (!filter.rules.is_empty()).then_some(".");
         let is_limited = paths.iter().any(|path| path.is_single()) || (has_object && !has_revision);
-        if let Some(default) = call.mode.default.as_deref().or(only_excludes).filter(|_| !is_limited) {
+        if let Some(default) =
+            call.mode.default.as_deref().or(only_excludes).filter(|_| !is_limited)
+        {
             // Switching branches rewrites files too, but only to what was committed.
             let reaches = reaches && (role != Role::GitWrite || call.mode.recursive == Some(true));
             self.pathspec(&Argument::known(default), role, reaches.then_some(&filter), world);
@@ -81,8 +119,12 @@ impl Evaluator<'_> {
     }
 
     fn is_outside(&self, path: &Argument, world: &World) -> bool {
-        let path = world.absolute(&path.text).and_then(|path| resolve(self.context.disk, &path, true).ok());
-        !path.zip(self.repository(world)).is_some_and(|(path, repository)| path.real.starts_with(repository.top))
+        let path = world
+            .absolute(&path.text)
+            .and_then(|path| resolve(self.context.disk, &path, true).ok());
+        !path
+            .zip(self.repository(world))
+            .is_some_and(|(path, repository)| path.real.starts_with(repository.top))
     }
 
     fn pathspec(&mut self, word: &Argument, role: Role, filter: Option<&Filter>, world: &World) {
@@ -96,7 +138,9 @@ impl Evaluator<'_> {
             None if is_pattern => Argument::known(self.top(world)),
             Some(plain) if is_pattern => {
                 let pattern = Pattern::new(plain.trim_end_matches('/'));
-                filter.iter_mut().for_each(|f| f.rules.push(Rule::Pathspec { pattern: pattern.clone(), admits: true }));
+                filter.iter_mut().for_each(|f| {
+                    f.rules.push(Rule::Pathspec { pattern: pattern.clone(), admits: true })
+                });
                 // A name such as `[id].ts` also matches itself.
                 self.touch(word, Touch::ReadLink, None, world);
                 Argument::known(".")
@@ -123,7 +167,11 @@ impl Evaluator<'_> {
         let Some(text) = self.require(word, "any path") else { return };
         let paths = text.match_indices(':').filter_map(|(at, _)| text.get(at + 1..)).take(4);
         for path in paths.filter(|path| !path.is_empty()) {
-            let from = if path.starts_with("./") || path.starts_with("../") { ".".to_owned() } else { self.top(world) };
+            let from = if path.starts_with("./") || path.starts_with("../") {
+                ".".to_owned()
+            } else {
+                self.top(world)
+            };
             let path = if from == "." { path.to_owned() } else { format!("{from}/{path}") };
             self.touch(&Argument::known(path), Touch::ReadLink, None, world);
         }
@@ -133,10 +181,14 @@ impl Evaluator<'_> {
         let Some(text) = self.require(word, "any address") else { return };
         let before_slash = text.split('/').next().unwrap_or_default();
         if before_slash.contains("::") {
-            self.undetermined("a `name::address` remote starts a helper program; use an `https` address");
+            self.undetermined(
+                "a `name::address` remote starts a helper program; use an `https` address",
+            );
         } else if text.contains("://") {
             self.fetch(word, world);
-        } else if let Some((host, path)) = text.split_once(':').filter(|_| before_slash.contains(':')) {
+        } else if let Some((host, path)) =
+            text.split_once(':').filter(|_| before_slash.contains(':'))
+        {
             self.emit(Action::Fetch(format!("ssh://{host}/{path}")));
         } else if text.contains('/') || text.starts_with('.') {
             self.touch(word, touch, None, world);
@@ -148,12 +200,21 @@ impl Evaluator<'_> {
         let key = key.to_ascii_lowercase();
         let is_harmless = match (key.as_str(), value) {
             _ if word.value().is_none() && !word.text.contains('=') => false,
-            ("core.pager", "" | "cat") | ("core.editor" | "sequence.editor", "true" | ":") => word.value().is_some(),
+            ("core.pager", "" | "cat") | ("core.editor" | "sequence.editor", "true" | ":") => {
+                word.value().is_some()
+            }
             ("commit.gpgsign" | "tag.gpgsign", "false") => word.value().is_some(),
-            (key, _) => key.starts_with("color.") || key.starts_with("advice.") || HARMLESS_SETTINGS.split(' ').any(|k| k == key),
+            (key, _) => {
+                key.starts_with("color.")
+                    || key.starts_with("advice.")
+                    || HARMLESS_SETTINGS.split(' ').any(|k| k == key)
+            }
         };
         if !is_harmless {
-            self.undetermined(format!("the git setting `{}` could run a program or move files; leave it out", excerpt(&key)));
+            self.undetermined(format!(
+                "the git setting `{}` could run a program or move files; leave it out",
+                excerpt(&key)
+            ));
         }
     }
 
@@ -163,7 +224,8 @@ impl Evaluator<'_> {
         let verb = parsed.operands.first().map(|word| word.text.as_str());
         let only_reads = parsed.subcommands == 1
             && parsed.operands.iter().all(Argument::is_single)
-            && !parsed.has("--unset --unset-all --add --replace-all --remove-section --rename-section")
+            && !parsed
+                .has("--unset --unset-all --add --replace-all --remove-section --rename-section")
             && (parsed.has("--get --get-all --get-regexp --list")
                 || matches!(verb, Some("get" | "list"))
                 || (parsed.operands.len() <= 1 && verb != Some("edit")));
@@ -171,7 +233,9 @@ impl Evaluator<'_> {
             (Some(file), _) => file.clone(),
             _ if only_reads => return,
             _ if parsed.has("--system") => Argument::known("/etc/gitconfig"),
-            (_, crate::eval::Value::Text(home)) if parsed.has("--global") => Argument::known(format!("{home}/.gitconfig")),
+            (_, crate::eval::Value::Text(home)) if parsed.has("--global") => {
+                Argument::known(format!("{home}/.gitconfig"))
+            }
             _ if parsed.has("--global") => Argument::unknown("the home folder", false),
             _ => Argument::known(format!("{}/.git/config", self.top(&call.world))),
         };
@@ -192,7 +256,8 @@ impl Evaluator<'_> {
         let default = source.with_text(format!("{name}{suffix}"));
         // Git clones only into a folder that is empty.
         for folder in rest.iter().chain(rest.is_empty().then_some(&default)) {
-            self.touch(folder, Touch::Write, None, world).inspect(|path| self.alter(path, Alteration::Unpacked));
+            self.touch(folder, Touch::Write, None, world)
+                .inspect(|path| self.alter(path, Alteration::Unpacked));
         }
     }
 }

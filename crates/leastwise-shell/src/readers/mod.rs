@@ -39,7 +39,9 @@ pub fn read(evaluator: &mut Evaluator, call: &Call) -> Stream {
         Some(Reader::Xargs) => return evaluator.xargs(call),
         Some(Reader::Shell) => evaluator.shell(call),
         Some(Reader::Compress) => evaluator.compress(call),
-        Some(Reader::Copy | Reader::Move | Reader::Link | Reader::Rsync) => evaluator.transfer(call),
+        Some(Reader::Copy | Reader::Move | Reader::Link | Reader::Rsync) => {
+            evaluator.transfer(call)
+        }
         Some(Reader::Curl) => evaluator.curl(call),
         Some(Reader::Dd) => evaluator.dd(call),
         Some(Reader::GitClone) => evaluator.git_clone(call),

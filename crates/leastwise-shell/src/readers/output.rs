@@ -11,7 +11,11 @@ use crate::{limits, resolve};
 pub fn prints_number(parsed: &Parsed) -> Stream {
     let is_epoch = matches!(parsed.operands.as_slice(), [only] if only.value() == Some("+%s"));
     let is_plain = parsed.operands.is_empty() && parsed.problems.is_empty();
-    if is_epoch || (is_plain && parsed.mode().prints == Some(Prints::Number)) { Stream::Number } else { Stream::Unknown }
+    if is_epoch || (is_plain && parsed.mode().prints == Some(Prints::Number)) {
+        Stream::Number
+    } else {
+        Stream::Unknown
+    }
 }
 
 /// The output of `echo` and its like, when every version gives the same.
@@ -27,13 +31,18 @@ pub fn printed(name: &str, words: &[Argument], world: &World) -> Option<Stream> 
         ("echo", all) => all.join(" ") + "\n",
         ("printf", [format, values @ ..]) if is_plain(format) => formatted(format, values)?,
         ("pwd", []) => format!("{}\n", world.cwd.as_ref()?.to_str()?),
-        ("basename", [path, suffix @ ..]) if is_plain(path) && suffix.len() <= 1 && suffix.iter().all(|s| is_plain(s)) => {
+        ("basename", [path, suffix @ ..])
+            if is_plain(path) && suffix.len() <= 1 && suffix.iter().all(|s| is_plain(s)) =>
+        {
             let name = path.split('/').rfind(|name| !name.is_empty()).unwrap_or("/");
             let stem = suffix.first().and_then(|suffix| name.strip_suffix(suffix));
             format!("{}\n", stem.filter(|stem| !stem.is_empty()).unwrap_or(name))
         }
         ("dirname", [path]) if is_plain(path) => {
-            let folder = path.trim_end_matches('/').rsplit_once('/').map(|(above, _)| above.trim_end_matches('/'));
+            let folder = path
+                .trim_end_matches('/')
+                .rsplit_once('/')
+                .map(|(above, _)| above.trim_end_matches('/'));
             let top = if path.starts_with('/') { "/" } else { "." };
             format!("{}\n", folder.filter(|folder| !folder.is_empty()).unwrap_or(top))
         }
@@ -52,7 +61,11 @@ fn listed(name: &str, words: &[Argument], world: &World) -> Option<Stream> {
         "%s\\0" => '\0',
         _ => return None,
     };
-    Some(names_stream(names.iter().map(|name| Source::Name(name.text.clone())).collect(), separator, world))
+    Some(names_stream(
+        names.iter().map(|name| Source::Name(name.text.clone())).collect(),
+        separator,
+        world,
+    ))
 }
 
 fn names_stream(sources: Vec<Source>, separator: char, world: &World) -> Stream {
@@ -61,7 +74,8 @@ fn names_stream(sources: Vec<Source>, separator: char, world: &World) -> Stream 
 
 fn counted(first: &str, last: &str) -> Option<String> {
     let (first, last) = (first.parse::<u16>().ok()?, last.parse::<u16>().ok()?);
-    (first <= last && last - first < 1000).then(|| (first..=last).map(|n| format!("{n}\n")).collect())
+    (first <= last && last - first < 1000)
+        .then(|| (first..=last).map(|n| format!("{n}\n")).collect())
 }
 
 /// A format that has only `%s`, `%%` and the plainest escapes.
@@ -77,7 +91,9 @@ fn formatted(format: &str, values: &[&str]) -> Option<String> {
                 ('%', Some('%')) | ('\\', Some('\\')) => text.push(c),
                 ('\\', Some('n')) => text.push('\n'),
                 ('\\', Some('t')) => text.push('\t'),
-                ('\\', Some('0')) if !chars.peek().is_some_and(char::is_ascii_digit) => text.push('\0'),
+                ('\\', Some('0')) if !chars.peek().is_some_and(char::is_ascii_digit) => {
+                    text.push('\0')
+                }
                 ('%' | '\\', _) => return None,
                 _ => text.push(c),
             }
@@ -90,45 +106,83 @@ fn formatted(format: &str, values: &[&str]) -> Option<String> {
 
 impl Evaluator<'_> {
     /// `files` are the operands after the leading ones.
-    pub(super) fn output_of(&mut self, call: &Call, files: &[Argument], default: Option<&Argument>) -> Stream {
+    pub(super) fn output_of(
+        &mut self,
+        call: &Call,
+        files: &[Argument],
+        default: Option<&Argument>,
+    ) -> Stream {
         let parsed = &call.parsed;
         let reads_input = files.is_empty() && default.is_none();
         match (call.mode.prints.filter(|_| parsed.problems.is_empty()), &call.input) {
             (Some(Prints::Input), Stream::Loop) => Stream::Unknown,
-            (Some(Prints::Input), input) if reads_input && parsed.options.is_empty() => input.clone(),
+            (Some(Prints::Input), input) if reads_input && parsed.options.is_empty() => {
+                input.clone()
+            }
             (Some(Prints::Input), _) if parsed.options.is_empty() => match files {
-                [only] if only.certainty == Certainty::Known && only.text != "-" && !only.text.starts_with("/dev/") => {
-                    call.world.absolute(&only.text).map_or(Stream::Unknown, |path| Stream::File(path.into()))
+                [only]
+                    if only.certainty == Certainty::Known
+                        && only.text != "-"
+                        && !only.text.starts_with("/dev/") =>
+                {
+                    call.world
+                        .absolute(&only.text)
+                        .map_or(Stream::Unknown, |path| Stream::File(path.into()))
                 }
                 _ => Stream::Unknown,
             },
-            (Some(Prints::Lines), Stream::Names(listing)) if reads_input && listing.separator == '\n' => call.input.clone(),
+            (Some(Prints::Lines), Stream::Names(listing))
+                if reads_input && listing.separator == '\n' =>
+            {
+                call.input.clone()
+            }
             (Some(Prints::Lines), Stream::Text(text)) if reads_input && !text.contains('\0') => {
-                names_stream(vec![Source::Name(text.trim_end_matches('\n').to_owned())], '\n', &call.world)
+                names_stream(
+                    vec![Source::Name(text.trim_end_matches('\n').to_owned())],
+                    '\n',
+                    &call.world,
+                )
             }
             (Some(Prints::Names), _) => self.names(call, files, default).unwrap_or_default(),
             (Some(Prints::Number), _) if reads_input => Stream::Number,
-            _ if call.name == "git" && parsed.has("--show-toplevel") => self.repository_top(call).unwrap_or_default(),
+            _ if call.name == "git" && parsed.has("--show-toplevel") => {
+                self.repository_top(call).unwrap_or_default()
+            }
             _ if call.name == "date" => prints_number(parsed),
             _ => Stream::Unknown,
         }
     }
 
-    fn names(&mut self, call: &Call, files: &[Argument], default: Option<&Argument>) -> Option<Stream> {
+    fn names(
+        &mut self,
+        call: &Call,
+        files: &[Argument],
+        default: Option<&Argument>,
+    ) -> Option<Stream> {
         let mut sources = Vec::new();
         for (at, file) in files.iter().chain(default).enumerate() {
             let text = file.value().filter(|text| *text != "-")?;
             let root = call.world.absolute(text)?;
-            let folder = if at < files.len() { format!("{}/", text.trim_end_matches('/')) } else { String::new() };
+            let folder = if at < files.len() {
+                format!("{}/", text.trim_end_matches('/'))
+            } else {
+                String::new()
+            };
             if call.name == "ls" {
                 // With several operands, folders get headings.
-                let is_folder = self.kind(&root, true) == Some(crate::Kind::Folder) && !call.parsed.has("-d");
+                let is_folder =
+                    self.kind(&root, true) == Some(crate::Kind::Folder) && !call.parsed.has("-d");
                 if is_folder && files.len() > 1 {
                     return None;
                 }
-                let children = if is_folder { Source::Children(root) } else { Source::Name(text.to_owned()) };
+                let children =
+                    if is_folder { Source::Children(root) } else { Source::Name(text.to_owned()) };
                 sources.push(children);
-            } else if call.name == "git" && (crate::pattern::has_wildcard(text) || text.contains([':', '\\']) || text != "." && text.starts_with(['.', '/'])) {
+            } else if call.name == "git"
+                && (crate::pattern::has_wildcard(text)
+                    || text.contains([':', '\\'])
+                    || text != "." && text.starts_with(['.', '/']))
+            {
                 return None;
             } else if let Some(filter) = self.filter(file, call) {
                 let prefix = if call.name == "git" && text == "." { String::new() } else { folder };
@@ -137,14 +191,17 @@ impl Evaluator<'_> {
                 sources.push(Source::Name(text.to_owned()));
             }
         }
-        let ends_with_zero = call.parsed.has("--null") || (call.name == "git" && call.parsed.has("-z"));
+        let ends_with_zero =
+            call.parsed.has("--null") || (call.name == "git" && call.parsed.has("-z"));
         Some(names_stream(sources, if ends_with_zero { '\0' } else { '\n' }, &call.world))
     }
 
     fn repository_top(&mut self, call: &Call) -> Option<Stream> {
         let cwd = resolve(self.context.disk, call.world.cwd.as_ref()?, true).ok()?.real;
         let top = Repository::enclosing(self.context.disk, &cwd)?.top;
-        let is_alone = call.parsed.options.len() == 1 && call.parsed.operands.is_empty() && !self.history.ran_git;
+        let is_alone = call.parsed.options.len() == 1
+            && call.parsed.operands.is_empty()
+            && !self.history.ran_git;
         is_alone.then_some(Stream::Text(format!("{}\n", top.to_str()?).into()))
     }
 }

@@ -8,7 +8,11 @@ pub(super) fn infer_options(parsed: &Parsed, invocation: &mut Invocation) {
     if parsed.operands.iter().any(|word| word.text.starts_with('+')) {
         invocation.infer("-f|--force");
     }
-    if parsed.operands.iter().any(|word| word.text.trim_start_matches('+').starts_with(':') && word.text.len() > 1) {
+    if parsed
+        .operands
+        .iter()
+        .any(|word| word.text.trim_start_matches('+').starts_with(':') && word.text.len() > 1)
+    {
         invocation.infer("-d|--delete");
     }
 }
@@ -23,8 +27,11 @@ impl Evaluator<'_> {
             self.git_remote(remote, Touch::Write, world);
         }
         let repository = self.repository(world);
-        let redirected = repository.as_ref().is_some_and(|found| found.redirects_pushes(disk, self.context.home));
-        let current = repository.and_then(|found| found.branch(disk)).filter(|_| !self.history.ran_git);
+        let redirected = repository
+            .as_ref()
+            .is_some_and(|found| found.redirects_pushes(disk, self.context.home));
+        let current =
+            repository.and_then(|found| found.branch(disk)).filter(|_| !self.history.ran_git);
 
         let mut branches = Vec::new();
         let mut refspecs = parsed.operands.iter().skip(1);
@@ -34,12 +41,26 @@ impl Evaluator<'_> {
                 continue;
             };
             let text = text.strip_prefix('+').unwrap_or(text);
-            let (destination, is_named) = text.rsplit_once(':').map_or((text, false), |(_, to)| (to, true));
+            let (destination, is_named) =
+                text.rsplit_once(':').map_or((text, false), |(_, to)| (to, true));
             branches.push(match destination {
-                "tag" if !is_named && refspecs.len() > 0 => refspecs.next().map(|tag| format!("refs/tags/{}", tag.text)),
+                "tag" if !is_named && refspecs.len() > 0 => {
+                    refspecs.next().map(|tag| format!("refs/tags/{}", tag.text))
+                }
                 "HEAD" | "@" | "head" => current.clone().filter(|_| !is_named),
-                _ if destination.is_empty() || destination.contains(['*', '@', '^', '~']) || destination.ends_with("HEAD") => None,
-                _ => Some(["refs/heads/", "heads/"].iter().find_map(|p| destination.strip_prefix(p)).unwrap_or(destination).to_owned()),
+                _ if destination.is_empty()
+                    || destination.contains(['*', '@', '^', '~'])
+                    || destination.ends_with("HEAD") =>
+                {
+                    None
+                }
+                _ => Some(
+                    ["refs/heads/", "heads/"]
+                        .iter()
+                        .find_map(|p| destination.strip_prefix(p))
+                        .unwrap_or(destination)
+                        .to_owned(),
+                ),
             });
             if redirected && !is_named {
                 branches.push(None);

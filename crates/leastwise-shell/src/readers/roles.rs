@@ -17,7 +17,10 @@ impl Evaluator<'_> {
         for given in &call.parsed.options {
             if given.spec.is_some_and(|spec| spec.roles.contains(&Role::Refused)) {
                 let name = given.names.rsplit('|').next().unwrap_or_default();
-                self.undetermined(format!("what `{} {name}` does cannot be worked out; do without it", call.name));
+                self.undetermined(format!(
+                    "what `{} {name}` does cannot be worked out; do without it",
+                    call.name
+                ));
             }
             for (role, value) in given.roles() {
                 match role {
@@ -26,7 +29,10 @@ impl Evaluator<'_> {
                 }
             }
             // In `-I../include`, the path starts after the letter.
-            let attached = given.names.get(2..).filter(|_| given.spec.is_none() && !given.names.starts_with("--"));
+            let attached = given
+                .names
+                .get(2..)
+                .filter(|_| given.spec.is_none() && !given.names.starts_with("--"));
             if let Some(path) = attached.filter(|path| path.starts_with(['/', '.'])) {
                 self.guess_path(&Argument::known(path), &call.world);
             }
@@ -41,23 +47,32 @@ impl Evaluator<'_> {
             && empty.value() == Some("")
         {
             operands = rest;
-            let exists = |word: &&Argument| call.world.absolute(&word.text).is_some_and(|p| self.kind(&p, true).is_some());
+            let exists = |word: &&Argument| {
+                call.world.absolute(&word.text).is_some_and(|p| self.kind(&p, true).is_some())
+            };
             rest.first().filter(exists).inspect(|file| self.apply(Role::Edit, file, true, call));
         }
         if let Some(module) = with_role(call, Role::Launch).next() {
-            self.launch_implied(&[std::slice::from_ref(module), operands].concat(), &call.world, call.input.clone());
+            self.launch_implied(
+                &[std::slice::from_ref(module), operands].concat(),
+                &call.world,
+                call.input.clone(),
+            );
             return Stream::Unknown;
         }
         let leading = call.mode.leading.as_deref().unwrap_or_default();
         let rest_role = call.mode.rest.or(call.parsed.description.opaque.then_some(Role::Guess));
         let (first, rest) = operands.split_at(leading.len().min(operands.len()));
         for (&role, operand) in leading.iter().zip(first) {
-            if !operand.is_single() && leading.iter().any(|&other| Some(other) != rest_role.or(Some(role))) {
+            if !operand.is_single()
+                && leading.iter().any(|&other| Some(other) != rest_role.or(Some(role)))
+            {
                 self.undetermined(operand.doubt(&format!("any operand of `{}`", call.name)));
             }
             self.apply(role, operand, true, call);
         }
-        let default = call.mode.default.as_deref().filter(|_| !rest.iter().any(Argument::is_single));
+        let default =
+            call.mode.default.as_deref().filter(|_| !rest.iter().any(Argument::is_single));
         let default = default.filter(|_| !self.searches_input(call)).map(Argument::known);
         match rest_role {
             Some(Role::Command) => return self.launch(rest, &call.world, call.input.clone()),
@@ -66,9 +81,15 @@ impl Evaluator<'_> {
             Some(role @ (Role::GitRead | Role::GitName | Role::GitWrite | Role::GitRemove)) => {
                 self.pathspecs(role, first.len(), call);
             }
-            Some(role) => rest.iter().chain(&default).for_each(|operand| self.apply(role, operand, true, call)),
+            Some(role) => rest
+                .iter()
+                .chain(&default)
+                .for_each(|operand| self.apply(role, operand, true, call)),
             None if rest.is_empty() => {}
-            None => self.undetermined(format!("`{}` has more operands than are described; drop the extra ones", call.name)),
+            None => self.undetermined(format!(
+                "`{}` has more operands than are described; drop the extra ones",
+                call.name
+            )),
         }
         if call.mode.unpacks == Some(true) && with_role(call, Role::Unpack).next().is_none() {
             self.unpack(&Argument::known("."), &call.world);
@@ -78,12 +99,16 @@ impl Evaluator<'_> {
 
     /// With no path, ripgrep searches its input if that is a pipe or a plain file.
     fn searches_input(&self, call: &Call) -> bool {
-        let is_plain = |found: crate::Resolved| found.entry != Entry::Folder && !found.real.starts_with("/dev");
+        let is_plain = |found: crate::Resolved| {
+            found.entry != Entry::Folder && !found.real.starts_with("/dev")
+        };
         call.name == "rg"
             && !call.parsed.has("--file --files")
             && match &call.input {
                 Stream::Unknown | Stream::Loop => false,
-                Stream::File(path) => crate::resolve(self.context.disk, path, true).is_ok_and(is_plain),
+                Stream::File(path) => {
+                    crate::resolve(self.context.disk, path, true).is_ok_and(is_plain)
+                }
                 _ => true,
             }
     }
@@ -106,7 +131,12 @@ impl Evaluator<'_> {
             }
             Role::Name => drop(self.touch(word, Touch::Read, None, world)),
             Role::Mkdir => drop(self.touch(word, Touch::MakeFolder, None, world)),
-            Role::Prefix => drop(self.touch(&word.with_text(format!("{}aa", word.text)), Touch::Write, None, world)),
+            Role::Prefix => drop(self.touch(
+                &word.with_text(format!("{}aa", word.text)),
+                Touch::Write,
+                None,
+                world,
+            )),
             Role::Unpack => self.unpack(word, world),
             Role::Guess => self.guess_path(word, world),
             Role::Code => drop(self.require(word, "any code")),
@@ -120,7 +150,8 @@ impl Evaluator<'_> {
             }
             Role::Unset => {
                 let name = self.require(word, "any variable");
-                name.filter(|name| matches!(*name, "HOME" | "PATH")).inspect(|name| self.note_assignment(name, true, None));
+                name.filter(|name| matches!(*name, "HOME" | "PATH"))
+                    .inspect(|name| self.note_assignment(name, true, None));
             }
             Role::Sed | Role::Awk | Role::Jq => {
                 if let Some(script) = self.require(word, "any script") {
@@ -136,15 +167,27 @@ impl Evaluator<'_> {
             Role::AwkInput => self.apply(Role::Read, word, false, call),
             Role::GitRemote => self.git_remote(word, Touch::Read, world),
             Role::GitSetting => self.git_setting(word),
-            Role::GitRead | Role::GitName | Role::GitWrite | Role::GitRemove => self.git_object(word, world),
-            Role::Command | Role::Launch => drop(self.launch(std::slice::from_ref(word), world, Stream::Unknown)),
+            Role::GitRead | Role::GitName | Role::GitWrite | Role::GitRemove => {
+                self.git_object(word, world)
+            }
+            Role::Command | Role::Launch => {
+                drop(self.launch(std::slice::from_ref(word), world, Stream::Unknown))
+            }
             Role::Refused if is_operand => {
                 let shown = excerpt(&word.text);
-                self.undetermined(format!("what `{}` does with `{shown}` cannot be worked out; do without it", call.name));
+                self.undetermined(format!(
+                    "what `{}` does with `{shown}` cannot be worked out; do without it",
+                    call.name
+                ));
             }
             // These act through the filter, the working folder or another role.
             Role::Text | Role::Refused | Role::Chdir | Role::Suffix | Role::Depth | Role::Type => {}
-            Role::Include | Role::Exclude | Role::ExcludeFolder | Role::Skip | Role::Glob | Role::Iglob => {}
+            Role::Include
+            | Role::Exclude
+            | Role::ExcludeFolder
+            | Role::Skip
+            | Role::Glob
+            | Role::Iglob => {}
         }
     }
 
@@ -160,10 +203,16 @@ impl Evaluator<'_> {
     }
 
     /// Each text that a script or patch file could hold.
-    pub(super) fn script_file(&mut self, file: &Argument, call: &Call) -> Option<Vec<std::rc::Rc<str>>> {
+    pub(super) fn script_file(
+        &mut self,
+        file: &Argument,
+        call: &Call,
+    ) -> Option<Vec<std::rc::Rc<str>>> {
         let texts = match file.value() {
             Some("-" | "/dev/stdin") => self.texts(&call.input),
-            _ => self.touch(file, Touch::Read, None, &call.world).and_then(|path| self.contents(&path, &file.text)),
+            _ => self
+                .touch(file, Touch::Read, None, &call.world)
+                .and_then(|path| self.contents(&path, &file.text)),
         };
         if texts.is_none() {
             let (name, shown) = (call.name, excerpt(&file.text));
@@ -176,10 +225,17 @@ impl Evaluator<'_> {
         for suffix in with_role(call, Role::Suffix) {
             match self.require(suffix, "any path") {
                 Some(suffix) if suffix.contains(['/', '*']) => {
-                    self.undetermined("a backup's suffix with `/` or `*` names another place; use a plain one");
+                    self.undetermined(
+                        "a backup's suffix with `/` or `*` names another place; use a plain one",
+                    );
                 }
                 Some(suffix) if file.value().is_some() && !suffix.is_empty() => {
-                    self.touch(&file.with_text(format!("{}{suffix}", file.text)), Touch::Replace, None, &call.world);
+                    self.touch(
+                        &file.with_text(format!("{}{suffix}", file.text)),
+                        Touch::Replace,
+                        None,
+                        &call.world,
+                    );
                 }
                 _ => {}
             }
@@ -188,21 +244,26 @@ impl Evaluator<'_> {
 
     /// An archive may replace anything in the folder, and may put links there.
     pub(super) fn unpack(&mut self, folder: &Argument, world: &World) {
-        if let Some(path) = self.touch(folder, Touch::Write, Some(&Filter::following_links()), world) {
+        if let Some(path) =
+            self.touch(folder, Touch::Write, Some(&Filter::following_links()), world)
+        {
             self.alter(&path, Alteration::Unpacked);
         }
     }
 
     fn data(&mut self, word: &Argument, world: &World) {
         match word.text.strip_prefix('@') {
-            Some(file) if word.value().is_none() || file != "-" => drop(self.touch(&word.with_text(file), Touch::Read, None, world)),
+            Some(file) if word.value().is_none() || file != "-" => {
+                drop(self.touch(&word.with_text(file), Touch::Read, None, world))
+            }
             None if word.text.is_empty() => drop(self.require(word, "`@` and a path")),
             _ => {}
         }
     }
 
     fn joined_script(&mut self, words: &[Argument], world: &World) {
-        let words: Option<Vec<&str>> = words.iter().map(|word| self.require(word, "any command")).collect();
+        let words: Option<Vec<&str>> =
+            words.iter().map(|word| self.require(word, "any command")).collect();
         if let Some(words) = words {
             self.child_script(&words.join(" "), Dialect::Posix, &[], world);
         }

@@ -53,10 +53,14 @@ impl Trial<'_> {
     /// `None` if it could go either way. `surely` is whether evaluation is certain to get here.
     fn test(&mut self, expression: &Expression, mut surely: bool) -> Option<bool> {
         self.work += 1;
-        let matches = |pattern: &Pattern, text| Some(pattern.matches(text)).filter(|&m| m == pattern.could_match(text));
+        let matches = |pattern: &Pattern, text| {
+            Some(pattern.matches(text)).filter(|&m| m == pattern.could_match(text))
+        };
         match expression {
             Expression::Unknown => None,
-            Expression::Name(pattern) => matches(pattern, self.path.split('/').rfind(|name| !name.is_empty()).unwrap_or("/")),
+            Expression::Name(pattern) => {
+                matches(pattern, self.path.split('/').rfind(|name| !name.is_empty()).unwrap_or("/"))
+            }
             Expression::Path(pattern) => matches(pattern, self.path),
             Expression::Type(letters) => match self.kind? {
                 Kind::Folder => Some(letters.contains('d')),
@@ -73,7 +77,9 @@ impl Trial<'_> {
                 Some(true)
             }
             Expression::Not(inner) => self.test(inner, surely).map(|holds| !holds),
-            Expression::Each(parts) => parts.iter().fold(Some(true), |_, part| self.test(part, surely)),
+            Expression::Each(parts) => {
+                parts.iter().fold(Some(true), |_, part| self.test(part, surely))
+            }
             Expression::All(parts) | Expression::Any(parts) => {
                 let decisive = matches!(expression, Expression::Any(_));
                 let mut result = Some(!decisive);
@@ -92,7 +98,12 @@ impl Trial<'_> {
 
 impl Evaluator<'_> {
     /// Too many to list are given as a whole tree, if zero bytes keep the names apart.
-    pub fn found(&mut self, search: &Search, world: &World, separator: char) -> Option<Vec<Argument>> {
+    pub fn found(
+        &mut self,
+        search: &Search,
+        world: &World,
+        separator: char,
+    ) -> Option<Vec<Argument>> {
         let mut found = Vec::new();
         for root in &search.roots {
             let text = root.value()?;
@@ -102,23 +113,40 @@ impl Evaluator<'_> {
             if self.list_matches(search, text, &path, &mut found).is_none() {
                 (separator == '\0').then_some(())?;
                 found.truncate(before);
-                found.push(Argument { text: text.to_owned(), certainty: Certainty::Beneath(Rc::new(search.filter())) });
+                found.push(Argument {
+                    text: text.to_owned(),
+                    certainty: Certainty::Beneath(Rc::new(search.filter())),
+                });
             }
         }
         Some(found)
     }
 
-    fn list_matches(&mut self, search: &Search, root: &str, path: &Path, found: &mut Vec<Argument>) -> Option<()> {
+    fn list_matches(
+        &mut self,
+        search: &Search,
+        root: &str,
+        path: &Path,
+        found: &mut Vec<Argument>,
+    ) -> Option<()> {
         let root_kind = self.kind(path, false);
         if root_kind.is_none() && self.written_beneath(path).is_empty() {
             return Some(());
         }
         // Options decide whether a root that is a link counts as what it leads to.
         let root_kind = root_kind.filter(|kind| *kind != Kind::Link);
-        let mut pending: Vec<(String, PathBuf, Option<Kind>, usize)> = vec![(root.to_owned(), path.to_owned(), root_kind, 0)];
+        let mut pending: Vec<(String, PathBuf, Option<Kind>, usize)> =
+            vec![(root.to_owned(), path.to_owned(), root_kind, 0)];
         let mut work = 0;
         while let Some((written, mut path, kind, depth)) = pending.pop() {
-            let mut trial = Trial { path: &written, kind, step: search.step, reached: false, pruned: false, work: 0 };
+            let mut trial = Trial {
+                path: &written,
+                kind,
+                step: search.step,
+                reached: false,
+                pruned: false,
+                work: 0,
+            };
             if depth >= search.min_depth {
                 trial.test(&search.expression, !search.depth_first);
             }
@@ -130,7 +158,10 @@ impl Evaluator<'_> {
                 self.spend(work / 16);
                 return None;
             }
-            if trial.pruned || search.max_depth.is_some_and(|most| depth >= most) || matches!(kind, Some(Kind::File | Kind::Link)) {
+            if trial.pruned
+                || search.max_depth.is_some_and(|most| depth >= most)
+                || matches!(kind, Some(Kind::File | Kind::Link))
+            {
                 continue;
             }
             if kind.is_none() {
@@ -153,7 +184,11 @@ impl Evaluator<'_> {
 impl Search {
     /// Admits every file that could match: by name, if the expression starts with that test.
     fn filter(&self) -> Filter {
-        let mut filter = Filter { follows_links: self.follows_links, max_depth: self.max_depth, ..Filter::default() };
+        let mut filter = Filter {
+            follows_links: self.follows_links,
+            max_depth: self.max_depth,
+            ..Filter::default()
+        };
         let mut pending = vec![&*self.expression];
         while let Some(expression) = pending.pop() {
             match expression {

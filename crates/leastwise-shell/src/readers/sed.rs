@@ -29,8 +29,11 @@ impl Evaluator<'_> {
         let mut script = String::new();
         for (role, value) in call.parsed.options.iter().flat_map(|given| given.roles()) {
             match role {
-                Role::Sed => script.extend([self.require(value, "any script").unwrap_or_default(), "\n"]),
-                Role::SedFile if script.ends_with("\\\n") => self.undetermined("a `sed` command carries on into a file; keep it in one piece"),
+                Role::Sed => {
+                    script.extend([self.require(value, "any script").unwrap_or_default(), "\n"])
+                }
+                Role::SedFile if script.ends_with("\\\n") => self
+                    .undetermined("a `sed` command carries on into a file; keep it in one piece"),
                 Role::SedFile => self.apply(role, value, false, call),
                 _ => {}
             }
@@ -43,7 +46,9 @@ impl Evaluator<'_> {
         if script.commands().is_none() {
             let shown = crate::eval::excerpt(script.rest.lines().next().unwrap_or_default());
             let place = if shown.is_empty() { "its end".to_owned() } else { format!("`{shown}`") };
-            self.undetermined(format!("the `sed` script cannot be read at {place}; check its delimiters"));
+            self.undetermined(format!(
+                "the `sed` script cannot be read at {place}; check its delimiters"
+            ));
         }
         if text.contains('[') {
             let mut other = Script { rest: text, honours_brackets: false, deeds: Vec::new() };
@@ -53,7 +58,9 @@ impl Evaluator<'_> {
         }
         for deed in script.deeds {
             match deed {
-                Deed::File(name, touch) => drop(self.touch(&Argument::known(name), touch, None, world)),
+                Deed::File(name, touch) => {
+                    drop(self.touch(&Argument::known(name), touch, None, world))
+                }
                 Deed::Run(command) => {
                     self.undetermined("`e` makes `sed` run commands; run them in the shell");
                     self.child_script(command, Dialect::Posix, &[], world);
@@ -76,7 +83,8 @@ impl<'s> Script<'s> {
     }
 
     fn skip(&mut self, accept: impl Fn(char) -> bool) -> &'s str {
-        let (taken, rest) = self.rest.split_at(self.rest.find(|c| !accept(c)).unwrap_or(self.rest.len()));
+        let (taken, rest) =
+            self.rest.split_at(self.rest.find(|c| !accept(c)).unwrap_or(self.rest.len()));
         self.rest = rest;
         taken
     }
@@ -141,7 +149,8 @@ impl<'s> Script<'s> {
                 self.deeds.push(Deed::Run(command));
             }
             letter @ ('s' | 'y') => {
-                let delimiter = self.next().filter(|c| c.is_ascii() && !matches!(c, '\n' | '\\'))?;
+                let delimiter =
+                    self.next().filter(|c| c.is_ascii() && !matches!(c, '\n' | '\\'))?;
                 self.delimited(delimiter, letter == 's')?;
                 self.delimited(delimiter, false)?;
                 if self.skip(|c| c.is_ascii_digit() || "gpiImMe \t".contains(c)).contains('e') {
@@ -152,7 +161,8 @@ impl<'s> Script<'s> {
                 }
             }
             'l' | 'L' | 'q' | 'Q' => drop(self.skip(|c| c.is_ascii_digit() || c == ' ')),
-            '}' | '=' | 'd' | 'D' | 'F' | 'g' | 'G' | 'h' | 'H' | 'n' | 'N' | 'p' | 'P' | 'x' | 'z' => {}
+            '}' | '=' | 'd' | 'D' | 'F' | 'g' | 'G' | 'h' | 'H' | 'n' | 'N' | 'p' | 'P' | 'x'
+            | 'z' => {}
             _ => return None,
         }
         self.blanks();

@@ -14,7 +14,8 @@ const SUFFIXES: [(&str, &str, &str); 5] = [
 impl Evaluator<'_> {
     pub(super) fn compress(&mut self, call: &Call) {
         let (parsed, world) = (&call.parsed, &call.world);
-        let names = SUFFIXES.iter().find(|(packs, unpacks, _)| [packs, unpacks].contains(&&call.name));
+        let names =
+            SUFFIXES.iter().find(|(packs, unpacks, _)| [packs, unpacks].contains(&&call.name));
         let (_, unpacker, suffix) = names.unwrap_or(&SUFFIXES[0]);
         let unpacks = call.name == *unpacker || parsed.has("--decompress");
         for file in parsed.operands.iter().filter(|file| file.value() != Some("-")) {
@@ -31,11 +32,20 @@ impl Evaluator<'_> {
                 continue;
             };
             let result = match text.rsplit_once('.').filter(|_| unpacks) {
-                Some((stem, "tgz" | "taz" | "tbz" | "tbz2" | "txz" | "tzst")) => format!("{stem}.tar"),
-                Some((stem, "gz" | "GZ" | "z" | "Z" | "bz" | "bz2" | "xz" | "lzma" | "zst")) => stem.to_owned(),
+                Some((stem, "tgz" | "taz" | "tbz" | "tbz2" | "txz" | "tzst")) => {
+                    format!("{stem}.tar")
+                }
+                Some((stem, "gz" | "GZ" | "z" | "Z" | "bz" | "bz2" | "xz" | "lzma" | "zst")) => {
+                    stem.to_owned()
+                }
                 // It may add the suffix itself, or cut off one such as `-gz`.
                 _ if unpacks => {
-                    self.touch(&file.with_text(format!("{text}{suffix}")), Touch::Read, None, world);
+                    self.touch(
+                        &file.with_text(format!("{text}{suffix}")),
+                        Touch::Read,
+                        None,
+                        world,
+                    );
                     let cut = ["-gz", "-z", "_z"].iter().find_map(|end| text.strip_suffix(end));
                     cut.unwrap_or(text).to_owned()
                 }
@@ -48,8 +58,12 @@ impl Evaluator<'_> {
     pub(super) fn dd(&mut self, call: &Call) {
         for operand in &call.parsed.operands {
             match operand.text.split_once('=') {
-                Some(("if", file)) => drop(self.touch(&operand.with_text(file), Touch::Read, None, &call.world)),
-                Some(("of", file)) => drop(self.touch(&operand.with_text(file), Touch::Write, None, &call.world)),
+                Some(("if", file)) => {
+                    drop(self.touch(&operand.with_text(file), Touch::Read, None, &call.world))
+                }
+                Some(("of", file)) => {
+                    drop(self.touch(&operand.with_text(file), Touch::Write, None, &call.world))
+                }
                 Some(_) => {}
                 None => drop(self.require(operand, "a file for `dd`")),
             }
@@ -70,7 +84,9 @@ impl Evaluator<'_> {
         let suffix = parsed.values("--suffix").last();
         let pieces = [(folder, "/"), (Some(template), ""), (suffix, "")].into_iter();
         let pieces = pieces.filter_map(|(word, end)| Some((word?, end)));
-        let path: Option<String> = pieces.map(|(word, end)| Some(format!("{}{end}", self.require(word, "any path")?))).collect();
+        let path: Option<String> = pieces
+            .map(|(word, end)| Some(format!("{}{end}", self.require(word, "any path")?)))
+            .collect();
         if let Some(path) = path.filter(|_| !parsed.has("--dry-run")) {
             self.touch(&Argument::known(path), Touch::Write, None, &call.world);
         }

@@ -1,10 +1,10 @@
 //! `tar`, whose `-C` and `--exclude` apply only to the operands after them.
 
+use crate::Filter;
 use crate::argument::Argument;
 use crate::eval::{Call, Evaluator, Touch};
 use crate::pattern::{PathPattern, Pattern};
 use crate::walk::Rule;
-use crate::Filter;
 
 /// Spells `tar czf a.tgz src` as `tar -c -z -f a.tgz src`.
 pub(super) fn with_dashes(words: &[Argument]) -> Option<Vec<Argument>> {
@@ -28,8 +28,12 @@ impl Evaluator<'_> {
         let packs = parsed.has("--create --append --update");
         let unpacks = parsed.has("--extract") && !parsed.has("--to-stdout");
         for archive in parsed.values("--file").filter(|archive| archive.value() != Some("-")) {
-            if archive.text.split('/').next().is_some_and(|first| first.contains(':')) && !parsed.has("--force-local") {
-                self.undetermined("`tar` takes a name with `:` for another host's; start it with `./`");
+            if archive.text.split('/').next().is_some_and(|first| first.contains(':'))
+                && !parsed.has("--force-local")
+            {
+                self.undetermined(
+                    "`tar` takes a name with `:` for another host's; start it with `./`",
+                );
             }
             let touch = if packs || parsed.has("--delete") { Touch::Write } else { Touch::Read };
             self.touch(archive, touch, None, &call.world);
@@ -42,9 +46,15 @@ impl Evaluator<'_> {
         for position in 0..=parsed.operands.len() {
             while let Some(given) = options.next_if(|given| given.position == position) {
                 match given.values.first() {
-                    Some(folder) if given.is("--directory") => world = self.moved_to(folder, &world),
-                    Some(pattern) if given.is("--exclude") && filter.rules.len() < 256 => filter.rules.extend(exclusion(pattern)),
-                    None if given.is("--exclude-vcs") => filter.rules.push(Rule::Skip(Pattern::new(".git"))),
+                    Some(folder) if given.is("--directory") => {
+                        world = self.moved_to(folder, &world)
+                    }
+                    Some(pattern) if given.is("--exclude") && filter.rules.len() < 256 => {
+                        filter.rules.extend(exclusion(pattern))
+                    }
+                    None if given.is("--exclude-vcs") => {
+                        filter.rules.push(Rule::Skip(Pattern::new(".git")))
+                    }
                     _ => {}
                 }
             }
@@ -69,9 +79,11 @@ impl Evaluator<'_> {
 fn exclusion(pattern: &Argument) -> Option<Rule> {
     let text = pattern.value().filter(|text| text.len() <= 256 && !text.ends_with('/'))?;
     match text.strip_prefix('.').filter(|rest| rest.starts_with('/')) {
-        Some(anchored) if !text.contains("**") => {
-            Some(Rule::Glob { pattern: PathPattern::new(anchored, false), admits: false, folders_only: false })
-        }
+        Some(anchored) if !text.contains("**") => Some(Rule::Glob {
+            pattern: PathPattern::new(anchored, false),
+            admits: false,
+            folders_only: false,
+        }),
         _ => (!text.contains('/')).then(|| Rule::Skip(Pattern::new(text))),
     }
 }

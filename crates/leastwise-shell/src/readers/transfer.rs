@@ -30,7 +30,11 @@ impl Evaluator<'_> {
         if sources.is_empty() {
             self.touch(destination, Touch::Read, None, &call.world);
         }
-        let (into, onto) = self.placements(call, destination, folder.is_some() || sources.iter().filter(|s| s.is_single()).count() > 1);
+        let (into, onto) = self.placements(
+            call,
+            destination,
+            folder.is_some() || sources.iter().filter(|s| s.is_single()).count() > 1,
+        );
         for source in sources {
             let Some(text) = self.require(source, "any path") else {
                 self.touch(source, Touch::Read, Some(&Filter::default()), &call.world);
@@ -40,11 +44,15 @@ impl Evaluator<'_> {
                 _ if parsed.has("--parents --relative") => text,
                 _ if parsed.description.reader == Some(Reader::Rsync) && text.ends_with('/') => ".",
                 Some("..") | None => ".",
-                Some(name) => name.rsplit(':').next().filter(|_| is_remote(call, source)).unwrap_or(name),
+                Some(name) => {
+                    name.rsplit(':').next().filter(|_| is_remote(call, source)).unwrap_or(name)
+                }
             };
             // BSD's `cp -R folder/` copies what is in the folder.
             let spills = cfg!(target_os = "macos") && call.name == "cp" && text.ends_with('/');
-            let inside = into.then(|| destination.with_text(format!("{}/{name}", destination.text.trim_end_matches('/'))));
+            let inside = into.then(|| {
+                destination.with_text(format!("{}/{name}", destination.text.trim_end_matches('/')))
+            });
             for landing in inside.iter().chain((onto || spills).then_some(destination)) {
                 if parsed.description.reader == Some(Reader::Link) {
                     self.link(source, landing, call);
@@ -56,16 +64,29 @@ impl Evaluator<'_> {
     }
 
     /// Whether a source could land inside the destination, and whether it could take its place.
-    fn placements(&mut self, call: &Call, destination: &Argument, must_be_folder: bool) -> (bool, bool) {
+    fn placements(
+        &mut self,
+        call: &Call,
+        destination: &Argument,
+        must_be_folder: bool,
+    ) -> (bool, bool) {
         let path = destination.value().and_then(|text| call.world.absolute(text));
-        let Some(path) = path.filter(|_| !call.parsed.has("--no-target-directory")) else { return (false, true) };
+        let Some(path) = path.filter(|_| !call.parsed.has("--no-target-directory")) else {
+            return (false, true);
+        };
         let follows = !(call.name == "ln" && call.parsed.has("-n"));
         let is_folder = self.kind(&path, follows) == Some(Kind::Folder);
         let written = self.written_beneath(&path);
-        let was_made = written.iter().any(|(below, touch)| *touch == Touch::MakeFolder || !below.as_os_str().is_empty());
+        let was_made = written
+            .iter()
+            .any(|(below, touch)| *touch == Touch::MakeFolder || !below.as_os_str().is_empty());
         let may_be_gone = self.history.may_have_removed(self.context.disk, &path);
         let is_rsync = call.parsed.description.reader == Some(Reader::Rsync);
-        let into = must_be_folder || is_folder || was_made || is_rsync || self.history.is_altered(self.context.disk, &path);
+        let into = must_be_folder
+            || is_folder
+            || was_made
+            || is_rsync
+            || self.history.is_altered(self.context.disk, &path);
         (into, !must_be_folder && (!is_folder || may_be_gone))
     }
 
@@ -73,8 +94,11 @@ impl Evaluator<'_> {
         let world = &call.world;
         if call.parsed.has("--symbolic") {
             let folder = link.text.trim_end_matches('/').rsplit_once('/').map(|(folder, _)| folder);
-            let from_link = folder.filter(|_| !target.text.starts_with('/') && !call.parsed.has("--relative"));
-            let seen = from_link.map_or(target.clone(), |folder| link.with_text(format!("{folder}/{}", target.text)));
+            let from_link =
+                folder.filter(|_| !target.text.starts_with('/') && !call.parsed.has("--relative"));
+            let seen = from_link.map_or(target.clone(), |folder| {
+                link.with_text(format!("{folder}/{}", target.text))
+            });
             self.touch(&seen, Touch::Read, None, world);
         } else {
             // Under its second name, the file can be read and written where no rule sees it.
@@ -91,11 +115,19 @@ impl Evaluator<'_> {
         let moves = call.parsed.description.reader == Some(Reader::Move);
         let filter = self.filter(source, call);
         if is_remote(call, source) {
-            return if is_remote(call, landing) {} else { self.unpack(landing, world) };
+            return if is_remote(call, landing) {
+            } else {
+                self.unpack(landing, world)
+            };
         }
-        let is_folder = |this: &Self| world.absolute(&source.text).is_some_and(|p| this.kind(&p, !moves) == Some(Kind::Folder));
+        let is_folder = |this: &Self| {
+            world
+                .absolute(&source.text)
+                .is_some_and(|p| this.kind(&p, !moves) == Some(Kind::Folder))
+        };
         let tree = filter.as_ref().filter(|_| is_folder(self));
-        let from = self.touch(source, if moves { Touch::ReadLink } else { Touch::Read }, tree, world);
+        let from =
+            self.touch(source, if moves { Touch::ReadLink } else { Touch::Read }, tree, world);
         if moves {
             self.touch(source, Touch::Replace, tree, world);
         }
@@ -104,14 +136,27 @@ impl Evaluator<'_> {
         }
         let touch = if moves { Touch::Replace } else { Touch::Write };
         let to = landing.value().and_then(|text| world.absolute(text));
-        let (Some(from), Some(to)) = (from, to) else { return drop(self.touch(landing, touch, None, world)) };
-        if self.kind(&from, false) == Some(Kind::Link) && (filter.is_some() || call.parsed.has("--no-dereference -d")) {
+        let (Some(from), Some(to)) = (from, to) else {
+            return drop(self.touch(landing, touch, None, world));
+        };
+        if self.kind(&from, false) == Some(Kind::Link)
+            && (filter.is_some() || call.parsed.has("--no-dereference -d"))
+        {
             self.alter(&to, Alteration::Relinked);
         }
         match (tree, resolve(self.context.disk, &from, true)) {
             (Some(filter), Ok(real)) => {
-                let alteration = if self.holds_links(&real.real) { Alteration::Unpacked } else { Alteration::Filled };
-                self.access(&to, &landing.text, touch, Some(Tree { filter: filter.clone(), source: Some(real.real) }));
+                let alteration = if self.holds_links(&real.real) {
+                    Alteration::Unpacked
+                } else {
+                    Alteration::Filled
+                };
+                self.access(
+                    &to,
+                    &landing.text,
+                    touch,
+                    Some(Tree { filter: filter.clone(), source: Some(real.real) }),
+                );
                 self.alter(&to, alteration);
             }
             _ => drop(self.touch(landing, touch, None, world)),
@@ -125,12 +170,25 @@ impl Evaluator<'_> {
     }
 
     /// What the command has made beneath the source is not on disk yet, but lands too.
-    fn carry_new_files(&mut self, from: &Path, to: &Path, source: &Argument, landing: &Argument, touch: Touch) {
+    fn carry_new_files(
+        &mut self,
+        from: &Path,
+        to: &Path,
+        source: &Argument,
+        landing: &Argument,
+        touch: Touch,
+    ) {
         self.record(Use::DeepListing, from, &source.text);
         for (below, made) in self.written_beneath(from) {
-            if made == Touch::MakeFolder || (made != Touch::Remove && !below.as_os_str().is_empty()) {
+            if made == Touch::MakeFolder || (made != Touch::Remove && !below.as_os_str().is_empty())
+            {
                 let written = format!("{}/{}", landing.text, below.display());
-                self.access(&to.join(below), &written, if made == Touch::MakeFolder { made } else { touch }, None);
+                self.access(
+                    &to.join(below),
+                    &written,
+                    if made == Touch::MakeFolder { made } else { touch },
+                    None,
+                );
             }
         }
     }

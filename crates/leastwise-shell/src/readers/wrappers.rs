@@ -12,7 +12,9 @@ pub fn is_looked_through(name: &str, parsed: &Parsed) -> bool {
     description.wrapper
         && match description.reader {
             Some(Reader::Shell) => name != "zsh" && name != "ksh" && parsed.has("-c"),
-            Some(Reader::Env) => parsed.operands.iter().any(|word| !word.text.contains('=') && word.text != "-"),
+            Some(Reader::Env) => {
+                parsed.operands.iter().any(|word| !word.text.contains('=') && word.text != "-")
+            }
             _ => parsed.operands.len() > leading,
         }
 }
@@ -23,9 +25,12 @@ pub(super) fn substituted(word: &Argument, marker: &str, item: &Argument) -> Arg
         // What is not known of the word may hold the marker too.
         (None, _) => Argument::unknown("a word with a name put into it", word.splits()),
         (Some(text), _) if marker.is_empty() || !text.contains(marker) => word.clone(),
-        (Some(text), Some(name)) if text.len().saturating_mul(name.len()) < 1 << 24 => word.with_text(text.replace(marker, name)),
+        (Some(text), Some(name)) if text.len().saturating_mul(name.len()) < 1 << 24 => {
+            word.with_text(text.replace(marker, name))
+        }
         (Some(text), None) if text == marker => item.clone(),
-        (Some(text), _) => Argument::unknown("each name", false).with_text(text.split(marker).next().unwrap_or_default()),
+        (Some(text), _) => Argument::unknown("each name", false)
+            .with_text(text.split(marker).next().unwrap_or_default()),
     }
 }
 
@@ -47,15 +52,24 @@ impl Evaluator<'_> {
 
     pub(super) fn shell(&mut self, call: &Call) {
         let parsed = &call.parsed;
-        let is_plain = |name: &Argument| matches!(name.value(), Some("pipefail" | "errexit" | "nounset" | "xtrace"));
-        let starts_with_option = parsed.operands.first().is_some_and(|word| word.text.starts_with(['+', '-']));
+        let is_plain = |name: &Argument| {
+            matches!(name.value(), Some("pipefail" | "errexit" | "nounset" | "xtrace"))
+        };
+        let starts_with_option =
+            parsed.operands.first().is_some_and(|word| word.text.starts_with(['+', '-']));
         if !parsed.values("-o").all(is_plain) || starts_with_option {
-            self.undetermined(format!("an option may change how `{}` reads commands; keep to `-euxo pipefail`", call.name));
+            self.undetermined(format!(
+                "an option may change how `{}` reads commands; keep to `-euxo pipefail`",
+                call.name
+            ));
         }
-        let dialect = if matches!(call.name, "sh" | "dash") { Dialect::Posix } else { Dialect::Bash };
+        let dialect =
+            if matches!(call.name, "sh" | "dash") { Dialect::Posix } else { Dialect::Bash };
         let scripts = match parsed.operands.split_first() {
             _ if parsed.has("--version --help") => return,
-            Some((script, _)) if parsed.has("-c") => script.value().filter(|_| script.is_single()).map(|text| vec![text.into()]),
+            Some((script, _)) if parsed.has("-c") => {
+                script.value().filter(|_| script.is_single()).map(|text| vec![text.into()])
+            }
             Some((file, rest)) if !parsed.has("-s") && !file.text.starts_with("/dev/") => {
                 self.touch(&Argument::known("."), Touch::Read, None, &call.world);
                 self.touch(file, Touch::Read, None, &call.world);
@@ -65,20 +79,32 @@ impl Evaluator<'_> {
             _ => self.texts(&call.input),
         };
         if scripts.is_none() || matches!(call.name, "zsh" | "ksh") {
-            self.undetermined(format!("the commands that `{}` would run are not known; write them out for bash", call.name));
+            self.undetermined(format!(
+                "the commands that `{}` would run are not known; write them out for bash",
+                call.name
+            ));
         }
-        let positional = if parsed.has("-c") { parsed.operands.get(1..).unwrap_or_default() } else { &[] };
+        let positional =
+            if parsed.has("-c") { parsed.operands.get(1..).unwrap_or_default() } else { &[] };
         for script in scripts.unwrap_or_default() {
             self.child_script(&script, dialect, positional, &call.world);
         }
     }
 
     /// `positional` starts with `$0`.
-    pub(super) fn child_script(&mut self, text: &str, dialect: Dialect, positional: &[Argument], world: &World) {
+    pub(super) fn child_script(
+        &mut self,
+        text: &str,
+        dialect: Dialect,
+        positional: &[Argument],
+        world: &World,
+    ) {
         let mut world = World { exits_on_error: false, ..world.clone() };
         world.forget();
         let (zero, rest) = match positional.split_first() {
-            Some((zero, rest)) if zero.is_single() => (Value::of(zero.clone()), Value::Array(rest.into())),
+            Some((zero, rest)) if zero.is_single() => {
+                (Value::of(zero.clone()), Value::Array(rest.into()))
+            }
             Some(_) => (Value::Unknown, Value::Array(positional.into())),
             None => (Value::Unknown, Value::Unknown),
         };
@@ -104,16 +130,20 @@ impl Evaluator<'_> {
         let items = self.xargs_items(call, marker.is_some());
         let unknown = Argument::unknown("what `xargs` reads", marker.is_none());
         let items = items.unwrap_or_else(|| vec![unknown]);
-        let launch = |this: &mut Self, words: &[Argument]| this.launch(words, &call.world, Stream::Unknown);
+        let launch =
+            |this: &mut Self, words: &[Argument]| this.launch(words, &call.world, Stream::Unknown);
         let Some(marker) = marker else {
-            let one_each = parsed.values("-n").last().is_some_and(|count| count.text == "1") && !parsed.has("-L -l");
+            let one_each = parsed.values("-n").last().is_some_and(|count| count.text == "1")
+                && !parsed.has("-L -l");
             if !one_each || !items.iter().all(|item| item.value().is_some()) {
                 let output = launch(self, &[command, &items].concat());
                 // It may run several times, so only a list of names stays one.
                 return if matches!(output, Stream::Names(_)) { output } else { Stream::Unknown };
             }
             self.concurrently(|this| {
-                items.iter().for_each(|item| drop(launch(this, &[command, &[Argument::known(&*item.text)]].concat())));
+                items.iter().for_each(|item| {
+                    drop(launch(this, &[command, &[Argument::known(&*item.text)]].concat()))
+                });
                 launch(this, command);
             });
             return Stream::Unknown;
@@ -123,13 +153,20 @@ impl Evaluator<'_> {
         Stream::Unknown
     }
 
-    pub(super) fn launch_each(&mut self, command: &[Argument], marker: &str, items: &[Argument], world: &World) {
+    pub(super) fn launch_each(
+        &mut self,
+        command: &[Argument],
+        marker: &str,
+        items: &[Argument],
+        world: &World,
+    ) {
         let size: usize = command.iter().map(|word| 1 + word.text.len() / 16).sum();
         for item in items {
             if !self.spend(size) {
                 return;
             }
-            let words: Vec<_> = command.iter().map(|word| substituted(word, marker, item)).collect();
+            let words: Vec<_> =
+                command.iter().map(|word| substituted(word, marker, item)).collect();
             self.launch(&words, world, Stream::Unknown);
         }
     }

@@ -43,7 +43,8 @@ impl Parser<'_> {
     fn braced(&mut self, quoted: bool) -> Parse<Part> {
         let measures = !self.sees("#}") && self.eat("#");
         // A `$` here could start a substitution that hides the closing brace.
-        let name = if self.sees("$") && !self.sees("$}") { None } else { self.parameter_name(true) };
+        let name =
+            if self.sees("$") && !self.sees("$}") { None } else { self.parameter_name(true) };
         let index = self.index();
         let operation = match (&name, measures) {
             (None, _) => None,
@@ -98,9 +99,11 @@ impl Parser<'_> {
         Ok(Some(match operator {
             ":-" | "-" => Operation::Default { word, if_empty: doubled },
             ":?" | "?" => Operation::Require(word),
-            "#" | "##" | "%" | "%%" => {
-                Operation::Trim { pattern: word, from_end: operator.contains('%'), longest: doubled }
-            }
+            "#" | "##" | "%" | "%%" => Operation::Trim {
+                pattern: word,
+                from_end: operator.contains('%'),
+                longest: doubled,
+            },
             "/" | "//" => {
                 self.eat("/");
                 let mut with = self.operand(quoted, b'}')?;

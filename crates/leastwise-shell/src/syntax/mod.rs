@@ -80,14 +80,34 @@ pub struct Command {
 
 #[derive(Debug)]
 pub enum Form {
-    Simple { assignments: Vec<Assignment>, words: Vec<Word> },
+    Simple {
+        assignments: Vec<Assignment>,
+        words: Vec<Word>,
+    },
     Group(List),
     Subshell(List),
-    If { branches: Vec<(List, List)>, otherwise: List },
-    While { until: bool, condition: List, body: List },
-    For { name: String, words: Vec<Word>, body: List },
-    CountingFor { header: Word, body: List },
-    Case { subject: Word, arms: Vec<Arm> },
+    If {
+        branches: Vec<(List, List)>,
+        otherwise: List,
+    },
+    While {
+        until: bool,
+        condition: List,
+        body: List,
+    },
+    For {
+        name: String,
+        words: Vec<Word>,
+        body: List,
+    },
+    CountingFor {
+        header: Word,
+        body: List,
+    },
+    Case {
+        subject: Word,
+        arms: Vec<Arm>,
+    },
     /// `[[ ... ]]`, with its operators as words.
     Test(Vec<Word>),
     Arithmetic(Word),
@@ -125,7 +145,10 @@ pub struct Redirect {
 #[derive(Debug)]
 pub enum Target {
     Read(Word),
-    Write { file: Word, appends: bool },
+    Write {
+        file: Word,
+        appends: bool,
+    },
     ReadWrite(Word),
     /// `<&`
     CopyInput(Word),
@@ -142,8 +165,14 @@ pub type Word = Vec<Part>;
 pub enum Part {
     Bare(String),
     Quoted(String),
-    Parameter { parameter: Box<Parameter>, quoted: bool },
-    Command { list: List, quoted: bool },
+    Parameter {
+        parameter: Box<Parameter>,
+        quoted: bool,
+    },
+    Command {
+        list: List,
+        quoted: bool,
+    },
     Process(List),
     Arithmetic(Word),
     /// Outside the subset, with the expansions found inside it.
@@ -172,11 +201,22 @@ pub enum Operation {
     Value,
     Length,
     /// `-` and `:-`
-    Default { word: Word, if_empty: bool },
+    Default {
+        word: Word,
+        if_empty: bool,
+    },
     /// `#`, `##`, `%` and `%%`
-    Trim { pattern: Word, from_end: bool, longest: bool },
+    Trim {
+        pattern: Word,
+        from_end: bool,
+        longest: bool,
+    },
     /// `/` and `//`
-    Replace { pattern: Word, with: Word, all: bool },
+    Replace {
+        pattern: Word,
+        with: Word,
+        all: bool,
+    },
     /// `?` and `:?`
     Require(Word),
     /// Changes nothing and runs nothing, but its result is not worked out.

@@ -98,7 +98,9 @@ impl Parser<'_> {
     /// Reads the bodies that start after the newline just consumed.
     pub fn heredoc_bodies(&mut self) -> Parse<()> {
         if self.substitution == Some(true) {
-            return Err(self.refuse("a substitution spans lines before a heredoc's body; join them"));
+            return Err(
+                self.refuse("a substitution spans lines before a heredoc's body; join them")
+            );
         }
         for heredoc in std::mem::take(&mut self.heredocs) {
             let start = self.at;

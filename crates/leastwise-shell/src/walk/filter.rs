@@ -23,7 +23,9 @@ pub(crate) enum Selection {
     Tracked,
     /// Tracked files, and those that no ignore file excludes.
     Unignored,
-    Untracked { with_ignored: bool },
+    Untracked {
+        with_ignored: bool,
+    },
     /// What ripgrep's ignore files leave.
     Searched,
 }
@@ -31,16 +33,26 @@ pub(crate) enum Selection {
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub(crate) enum Rule {
     /// grep's `--include` and `--exclude`, over a file's name. The last that matches wins.
-    File { pattern: Pattern, admits: bool },
+    File {
+        pattern: Pattern,
+        admits: bool,
+    },
     SkipFolder(Pattern),
     /// Leaves out files and folders by name.
     Skip(Pattern),
     /// ripgrep's `--glob`, which overrides ignore files. The last that matches wins.
-    Glob { pattern: PathPattern, admits: bool, folders_only: bool },
+    Glob {
+        pattern: PathPattern,
+        admits: bool,
+        folders_only: bool,
+    },
     /// A file must match one of these, if there are any; it may then be hidden.
     Type(Pattern),
     /// git's pathspec, over the path or a folder above it.
-    Pathspec { pattern: Pattern, admits: bool },
+    Pathspec {
+        pattern: Pattern,
+        admits: bool,
+    },
 }
 
 impl Filter {
@@ -134,7 +146,8 @@ impl Filter {
         let mut verdict = None;
         for rule in &self.rules {
             if let Rule::File { pattern, admits } = rule {
-                let matches = if *admits { pattern.could_match(name) } else { pattern.matches(name) };
+                let matches =
+                    if *admits { pattern.could_match(name) } else { pattern.matches(name) };
                 // A name that matches no rule gets the opposite of the first.
                 verdict = Some(if matches { *admits } else { verdict.unwrap_or(!admits) });
             }

@@ -31,7 +31,8 @@ impl Ignores {
     pub fn above(disk: &dyn Disk, root: &Path, selection: Selection) -> Option<Rc<Self>> {
         let folders: Vec<&Path> = root.ancestors().skip(1).collect();
         folders.into_iter().rev().fold(None, |earlier, folder| {
-            let has = |name: &str| disk.entry(&folder.join(name)).is_ok_and(|e| e != Entry::Missing);
+            let has =
+                |name: &str| disk.entry(&folder.join(name)).is_ok_and(|e| e != Entry::Missing);
             Self::within(earlier, disk, folder, selection, has)
         })
     }
@@ -55,7 +56,8 @@ impl Ignores {
                 || disk.entry(file).is_ok_and(|entry| entry == Entry::File);
             let bytes = disk.read(file, limits::FILE_BYTES).ok().filter(|_| is_read);
             let text = String::from_utf8_lossy(bytes.as_deref().unwrap_or_default());
-            let lines = text.trim_start_matches('\u{feff}').lines().filter_map(Line::parse).collect();
+            let lines =
+                text.trim_start_matches('\u{feff}').lines().filter_map(Line::parse).collect();
             let (earlier, folder) = (all.take(), folder.to_owned());
             all = Some(Rc::new(Self { earlier, folder, precedence, lines, starts_repository }));
         };

@@ -49,12 +49,15 @@ impl Repository {
         files.filter_map(|file| text(disk, &file)).any(|settings| {
             settings.to_ascii_lowercase().lines().any(|line| {
                 let line = line.trim_start();
-                let line = line.split_once(']').filter(|_| line.starts_with('[')).map_or(line, |l| l.1);
+                let line =
+                    line.split_once(']').filter(|_| line.starts_with('[')).map_or(line, |l| l.1);
                 let (key, value) = line.split_once('=').unwrap_or((line, ""));
                 match key.trim() {
                     "push" => value.contains([':', '*', '/']) || !value.contains("head"),
                     "mirror" => true,
-                    "default" => ["upstream", "tracking", "matching"].iter().any(|v| value.contains(v)),
+                    "default" => {
+                        ["upstream", "tracking", "matching"].iter().any(|v| value.contains(v))
+                    }
                     _ => false,
                 }
             })
@@ -78,8 +81,9 @@ impl Repository {
                 tracked.push((relative.to_owned(), kind));
             }
         };
-        read_index(&index, hash_bytes, &mut keep)
-            .ok_or_else(|| io::Error::other("git's index is damaged, split or of a later format"))?;
+        read_index(&index, hash_bytes, &mut keep).ok_or_else(|| {
+            io::Error::other("git's index is damaged, split or of a later format")
+        })?;
         tracked.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(tracked)
     }
@@ -90,7 +94,11 @@ fn text(disk: &dyn Disk, file: &Path) -> Option<String> {
 }
 
 /// Versions 2 to 4 of gitformat-index(5).
-fn read_index(mut bytes: &[u8], hash_bytes: usize, keep: &mut dyn FnMut(&[u8], Kind)) -> Option<()> {
+fn read_index(
+    mut bytes: &[u8],
+    hash_bytes: usize,
+    keep: &mut dyn FnMut(&[u8], Kind),
+) -> Option<()> {
     let number = |field: &[u8]| field.iter().fold(0, |sum, &byte| sum << 8 | usize::from(byte));
     let signature = bytes.split_off(..4)?;
     let (version, count) = (number(bytes.split_off(..4)?), number(bytes.split_off(..4)?));

@@ -44,7 +44,11 @@ fn read_verb(list: Node, verdict: Verdict, rules: &mut Rules, context: Context) 
     let path = |text: &str| PathPattern::parse(text, context.anchors);
     let lifted = |text: &str| PathPattern::parse_exception(text, context.anchors);
     let except: Parse<_> = if verdict == Verdict::Allow { &path } else { &lifted };
-    let run = |text: &str| RunPattern::parse(text, context.programs);
+    let run = |text: &str| {
+        let anchored =
+            |pattern: RunPattern| pattern.anchored(context.anchors.root, context.anchors.home);
+        Ok(RunPattern::parse(text, context.programs)?.into_iter().map(anchored).collect())
+    };
     match list.key {
         "read" => add(list, verdict, &mut rules.read, &path, except),
         "write" => add(list, verdict, &mut rules.write, &path, except),
