@@ -121,3 +121,18 @@ fn names() {
 fn tools() {
     judge("tools", |_| {});
 }
+
+#[test]
+fn commands() {
+    judge("commands", |_| {});
+}
+
+#[test]
+fn shell() {
+    judge("shell", |_| {});
+}
+
+#[test]
+fn starter() {
+    judge("starter", |_| {});
+}

@@ -103,3 +103,25 @@ fn the_users_own_policy_serves_a_folder_with_none() {
     project.write("../home/.config/leastwise/leastwise.toml", POLICY);
     assert_eq!(check().code, 0);
 }
+
+#[test]
+fn a_policy_can_describe_a_program_of_its_own() {
+    let project = Project::new(
+        "builtin = ['run_shell']\nprograms = ['render.toml']\n\
+         [allow]\nread = ['.']\nwrite = ['out', 'render.toml']\nrun = ['render']",
+    );
+    let check = |command: &str| {
+        project.run(&["check", "run_shell", &format!("{{\"command\":\"{command}\"}}")])
+    };
+    let missing = check("render");
+    assert!(
+        missing.code == 2 && missing.err.contains("`render.toml` cannot be used"),
+        "{}",
+        missing.err
+    );
+
+    project.write("render.toml", "[render]\nrest = 'read'\ntakes.write = '-o'");
+    assert_eq!(check("render -o out/a.pdf a.md").code, 0);
+    assert_eq!(check("render -o a.pdf a.md").code, 1);
+    assert_eq!(check("render -o render.toml a.md").code, 1);
+}

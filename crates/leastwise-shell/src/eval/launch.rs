@@ -123,13 +123,13 @@ impl Evaluator<'_> {
         if description.reader != Some(Reader::Find) {
             parsed.problems.iter().take(4).for_each(|problem| self.report(name, problem));
         }
-        let mut world = world.clone();
+        let (mut world, mut moved) = (world.clone(), false);
         for (_, folder) in
             parsed.options.iter().flat_map(|o| o.roles()).filter(|(r, _)| *r == Role::Chdir)
         {
-            world = self.moved_to(folder, &world);
+            (world, moved) = (self.moved_to(folder, &world), true);
         }
-        if description.opaque || name == "git" {
+        if (description.opaque || name == "git") && !moved {
             self.touch(&Argument::known("."), Touch::Read, None, &world);
         }
         let before = self.effects.len();

@@ -174,7 +174,9 @@ impl Evaluator<'_> {
         Outcome::either(self.until_stable(vec![world], |this, worlds| {
             let mut next = this.round(body, worlds).0;
             this.span = span.clone();
-            next.iter_mut().for_each(|world| drop(this.arithmetic(header, world)));
+            for world in &mut next {
+                this.arithmetic(header, world);
+            }
             next
         }))
     }

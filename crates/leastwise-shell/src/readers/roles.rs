@@ -69,7 +69,7 @@ impl Evaluator<'_> {
             {
                 self.undetermined(operand.doubt(&format!("any operand of `{}`", call.name)));
             }
-            self.apply(role, operand, true, call);
+            self.apply(role, operand, role == Role::Refused, call);
         }
         let default =
             call.mode.default.as_deref().filter(|_| !rest.iter().any(Argument::is_single));

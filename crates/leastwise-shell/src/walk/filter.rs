@@ -98,19 +98,17 @@ impl Filter {
             || self.rules.iter().any(|rule| !matches!(rule, Rule::Skip(_)))
     }
 
-    /// `ignored` is the ignore files' answer, if they have one.
+    /// `ignored` gives the ignore files' answer, if they have one.
     pub(super) fn admits(
         &self,
         relative: &str,
         kind: Kind,
-        ignored: impl FnOnce() -> Option<bool>,
+        ignored: &dyn Fn(Kind) -> Option<bool>,
     ) -> bool {
         if kind == Kind::Link && self.follows_links {
-            // It could lead to either, and its name says nothing of a folder's children.
-            let ignored = ignored();
             return [Kind::File, Kind::Folder]
                 .into_iter()
-                .any(|kind| self.admits(relative, kind, || ignored.filter(|&ignored| !ignored)));
+                .any(|kind| self.admits(relative, kind, ignored));
         }
         let name = relative.rsplit('/').next().unwrap_or(relative);
         let is_folder = kind == Kind::Folder;
@@ -129,7 +127,7 @@ impl Filter {
         if let Some(admits) = self.glob_verdict(relative, is_folder) {
             return admits;
         }
-        let ignored = ignored();
+        let ignored = ignored(kind);
         let mut types = self.rules.iter().filter_map(|rule| match rule {
             Rule::Type(pattern) if !is_folder => Some(pattern.could_match(name)),
             _ => None,

@@ -99,8 +99,8 @@ impl Walker<'_> {
             for (name, kind) in &children {
                 let child = folder.join(name);
                 let relative = child.strip_prefix(self.root).unwrap_or(&child);
-                let ignored = || ignores.as_ref().and_then(|all| all.verdict(&child, *kind));
-                if !self.filter.admits(&relative.to_string_lossy(), *kind, ignored) {
+                let ignored = |kind| ignores.as_ref().and_then(|all| all.verdict(&child, kind));
+                if !self.filter.admits(&relative.to_string_lossy(), *kind, &ignored) {
                     continue;
                 }
                 if *kind == Kind::Folder {

@@ -8,11 +8,19 @@ use crate::scratch::Scratch;
 #[test]
 fn deep_nesting_names_the_limit() {
     let scratch = Scratch::with(&[]);
-    for opening in ["( ", "$(", "{ ", "\"$(", "${x:-", "$((", "<(", "if ", "env ", "command ", "eval ", "f() ", "xargs "] {
+    for opening in [
+        "( ", "$(", "{ ", "\"$(", "${x:-", "$((", "<(", "if ", "env ", "command ", "eval ", "f() ",
+        "xargs ",
+    ] {
         let doubt = scratch.doubt(&format!("{} ls", opening.repeat(2_000))).unwrap();
         assert!(doubt.contains("deeper than 48") || doubt.contains("xargs"), "{opening}: {doubt}");
     }
-    assert!(scratch.doubt(&format!("find . {}", "'(' ".repeat(5_000))).unwrap().contains("deeper than 48"));
+    assert!(
+        scratch
+            .doubt(&format!("find . {}", "'(' ".repeat(5_000)))
+            .unwrap()
+            .contains("deeper than 48")
+    );
 }
 
 #[test]
@@ -37,7 +45,8 @@ fn explosions_are_refused() {
         ("a".repeat(2 << 20), "longer than"),
     ] {
         let effects = scratch.effects(&command);
-        let names_limit = effects.iter().any(|effect| format!("{:?}", effect.action).contains(limit));
+        let names_limit =
+            effects.iter().any(|effect| format!("{:?}", effect.action).contains(limit));
         assert!(names_limit, "{limit}: {:?}", scratch.doubt(&command));
     }
 }
@@ -53,7 +62,21 @@ fn large_ordinary_commands_are_worked_out() {
 #[test]
 fn syntax_errors_are_named() {
     let scratch = Scratch::with(&[]);
-    for command in ["echo 'open", "echo \"open", "echo `open", "ls |", "ls &&", "(ls", "ls )", "if ls; then", "ls >", "; ls", "ls;;", "fi", "ls | done"] {
+    for command in [
+        "echo 'open",
+        "echo \"open",
+        "echo `open",
+        "ls |",
+        "ls &&",
+        "(ls",
+        "ls )",
+        "if ls; then",
+        "ls >",
+        "; ls",
+        "ls;;",
+        "fi",
+        "ls | done",
+    ] {
         assert!(scratch.doubt(command).unwrap().starts_with("syntax error"), "{command}");
     }
     assert!(scratch.doubt("ls\r\npwd\r\n").unwrap().contains("carriage return"));
@@ -67,10 +90,12 @@ fn no_text_causes_a_panic() {
         (|)|[[|]]|[|]|{|}|,|..|*|/|é|\u{1F600}|\n|<<|<|>|&|#|=|:|~|@|%|s/|for x in|do|done|case|in|esac|a.txt|d|0|-9| | | | | | | ";
     let token = proptest::sample::select(tokens.split('|').collect::<Vec<_>>());
     let config = Config { cases: 20_000, failure_persistence: None, ..Config::default() };
-    let mut runner = TestRunner::new_with_rng(config, TestRng::from_seed(RngAlgorithm::ChaCha, &[3; 32]));
+    let mut runner =
+        TestRunner::new_with_rng(config, TestRng::from_seed(RngAlgorithm::ChaCha, &[3; 32]));
     let words = proptest::collection::vec((token, any::<bool>()), 1..12);
     let result = runner.run(&words, |words| {
-        let command: String = words.iter().flat_map(|(word, apart)| [*word, if *apart { " " } else { "" }]).collect();
+        let command: String =
+            words.iter().flat_map(|(word, apart)| [*word, if *apart { " " } else { "" }]).collect();
         for effect in scratch.effects(&command) {
             prop_assert!(command.get(effect.span).is_some());
         }

@@ -21,7 +21,8 @@ fn a_users_description_is_applied_however_the_file_was_saved() {
         programs.add(&text).unwrap();
         let scratch = Scratch::with(&[]);
         let effects = scratch.effects_with("render --out=../x in --other", &programs);
-        let found: Vec<_> = effects.iter().map(|effect| effect.action.summary(&scratch.work)).collect();
+        let found: Vec<_> =
+            effects.iter().map(|effect| effect.action.summary(&scratch.work)).collect();
         assert_eq!(found, ["run render", "?", "write ../x", "read in"]);
     }
 }

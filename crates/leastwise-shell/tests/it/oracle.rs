@@ -38,13 +38,61 @@ case "$0" in *fail) exit 1 ;; esac
 fn piece() -> impl Strategy<Value = String> + Clone {
     select(
         &[
-            "a", "b", "x=y", "-n", "é", "'a b'", "''", "\"\"", "\"a;b\"", "'$x'", "\\ ", "\\;", "\\\\",
-            "\"\\\"\"", "\"\\a\"", "$'a\\tb'", "$'\\x41\\101'", "$'\\''", "\\\n", "a#b", "$x", "\"$x\"",
-            "${y}", "\"${y}\"", "${x%b}", "\"${y#* }\"", "${x/a/c}", "${y:-z}", "\"${z[@]}\"", "${z[1]}",
-            "{a,b}", "{1..3}", "{a,{b,c}}", "{,x}", "{a}", "*.txt", "in?", "[ab]*", "*/in1", "\"*\"",
-            "~", "~/a", "/", "d/", "$((1+2*3))", "$(echo a b)", "\"$(echo 'a  b')\"", "`echo c`",
-            "$(printf '%s\\n' a b)", "\"$(pwd)\"", "$(dirname d/e/)", "$(basename d/a.c .c)", "$HOME",
-            "\"$(cat <<'E'\nit's $x\nE\n)\"", "\"$(cat <<E\n$x \\$y\\\nz\nE\n)\"",
+            "a",
+            "b",
+            "x=y",
+            "-n",
+            "é",
+            "'a b'",
+            "''",
+            "\"\"",
+            "\"a;b\"",
+            "'$x'",
+            "\\ ",
+            "\\;",
+            "\\\\",
+            "\"\\\"\"",
+            "\"\\a\"",
+            "$'a\\tb'",
+            "$'\\x41\\101'",
+            "$'\\''",
+            "\\\n",
+            "a#b",
+            "$x",
+            "\"$x\"",
+            "${y}",
+            "\"${y}\"",
+            "${x%b}",
+            "\"${y#* }\"",
+            "${x/a/c}",
+            "${y:-z}",
+            "\"${z[@]}\"",
+            "${z[1]}",
+            "{a,b}",
+            "{1..3}",
+            "{a,{b,c}}",
+            "{,x}",
+            "{a}",
+            "*.txt",
+            "in?",
+            "[ab]*",
+            "*/in1",
+            "\"*\"",
+            "~",
+            "~/a",
+            "/",
+            "d/",
+            "$((1+2*3))",
+            "$(echo a b)",
+            "\"$(echo 'a  b')\"",
+            "`echo c`",
+            "$(printf '%s\\n' a b)",
+            "\"$(pwd)\"",
+            "$(dirname d/e/)",
+            "$(basename d/a.c .c)",
+            "$HOME",
+            "\"$(cat <<'E'\nit's $x\nE\n)\"",
+            "\"$(cat <<E\n$x \\$y\\\nz\nE\n)\"",
         ][..],
     )
     .prop_map(String::from)
@@ -57,22 +105,57 @@ fn word() -> impl Strategy<Value = String> + Clone {
 fn simple() -> impl Strategy<Value = String> {
     let program = select(
         &[
-            "pass", "fail", "take", "p'as's", "\\fail", "command pass", "env LC_ALL=C pass", "nice -n 1 fail",
-            "CI=1 pass", "time pass",
+            "pass",
+            "fail",
+            "take",
+            "p'as's",
+            "\\fail",
+            "command pass",
+            "env LC_ALL=C pass",
+            "nice -n 1 fail",
+            "CI=1 pass",
+            "time pass",
         ][..],
     );
     let redirect = select(
         &[
-            "", "", "", " >o1", " >>o2", " 2>o3", " &>o4", " >&o5", " 2>&1", " <in1", " >\"o$x\"", " 3<>o6",
-            " >|d/o7", " 2>/dev/null",
+            "",
+            "",
+            "",
+            " >o1",
+            " >>o2",
+            " 2>o3",
+            " &>o4",
+            " >&o5",
+            " 2>&1",
+            " <in1",
+            " >\"o$x\"",
+            " 3<>o6",
+            " >|d/o7",
+            " 2>/dev/null",
         ][..],
     );
     let call = (program, vec(word(), 0..3), redirect)
         .prop_map(|(program, words, redirect)| format!("{program}{redirect} {}", words.join(" ")));
     let change = select(
         &[
-            "cd d", "cd e", "cd l", "cd missing", "cd \"$HOME\"", "cd -P l", "cd l/..", "x=", "x='b *.txt'",
-            "x+=b", "y=$x", "z=(c 'd e')", "set -e", "exit 0", "break", "continue", ":",
+            "cd d",
+            "cd e",
+            "cd l",
+            "cd missing",
+            "cd \"$HOME\"",
+            "cd -P l",
+            "cd l/..",
+            "x=",
+            "x='b *.txt'",
+            "x+=b",
+            "y=$x",
+            "z=(c 'd e')",
+            "set -e",
+            "exit 0",
+            "break",
+            "continue",
+            ":",
         ][..],
     );
     prop_oneof![
@@ -86,12 +169,29 @@ fn script() -> impl Strategy<Value = String> {
     simple().prop_recursive(3, 12, 3, |inner| {
         let shape = select(
             &[
-                "A; B", "A\nB", "A && B", "A || B", "A && B || C", "A | B", "{ A & } ; B", "(A); B", "{ A; } >o8; B",
-                "! { A; } && B", "if A; then B; else C; fi", "if A; then B; fi; C", "for x in a 'c d'; do A; done; B",
-                "for y in in?; do A; done", "while A; do B; break; done; C", "case $x in ab) A;; *) B;; esac; C",
-                "y=$( A ); y=c; B", "pass <( A ); B", "A # ; pass hidden\nB", "{ take <<E\n$x\nE\n} && A",
+                "A; B",
+                "A\nB",
+                "A && B",
+                "A || B",
+                "A && B || C",
+                "A | B",
+                "{ A & } ; B",
+                "(A); B",
+                "{ A; } >o8; B",
+                "! { A; } && B",
+                "if A; then B; else C; fi",
+                "if A; then B; fi; C",
+                "for x in a 'c d'; do A; done; B",
+                "for y in in?; do A; done",
+                "while A; do B; break; done; C",
+                "case $x in ab) A;; *) B;; esac; C",
+                "y=$( A ); y=c; B",
+                "pass <( A ); B",
+                "A # ; pass hidden\nB",
+                "{ take <<E\n$x\nE\n} && A",
                 "printf '%s\\n' a b | while read -r x; do A; done",
-                "find d -name 'in*' -exec pass {} x{}y \\; ; A", "echo a b | xargs -I% pass %.c; A",
+                "find d -name 'in*' -exec pass {} x{}y \\; ; A",
+                "echo a b | xargs -I% pass %.c; A",
                 "bash -c 'cd d && pass \"$1\"' _ \"$x\"; A",
             ][..],
         );
@@ -111,9 +211,10 @@ fn script() -> impl Strategy<Value = String> {
 fn soup() -> impl Strategy<Value = String> {
     let token = select(
         &[
-            " pass ", " pass ", "\npass ", " ", "a", "b", "E", "1", "'", "\"", "\\", "\n", ";", "&&", "|", "#", "$",
-            "$(", "(", ")", "`", "{", "}", "{", "}", ",", ",", "..", "${x", "$x", "%", "$'", "<<E", "<<'E'", "<<-E",
-            "\nE\n", "\t", "\\\n", "*", "?", "[", "]", "!", "=", ":", "~", "-",
+            " pass ", " pass ", "\npass ", " ", "a", "b", "E", "1", "'", "\"", "\\", "\n", ";",
+            "&&", "|", "#", "$", "$(", "(", ")", "`", "{", "}", "{", "}", ",", ",", "..", "${x",
+            "$x", "%", "$'", "<<E", "<<'E'", "<<-E", "\nE\n", "\t", "\\\n", "*", "?", "[", "]",
+            "!", "=", ":", "~", "-",
         ][..],
     );
     vec(token, 1..9).prop_map(|tokens| format!("pass {}", tokens.concat()))
@@ -135,26 +236,49 @@ fn real(path: &Path) -> PathBuf {
 
 /// Only a pattern's matches may be predicted and then absent, or come in another order.
 fn covers(predicted: &[Option<String>], actual: &[&str], is_exact: bool) -> bool {
-    let predicted: Vec<&str> = predicted.iter().map(|word| word.as_deref().unwrap_or("?")).collect();
     let is_pipe = |word: &str| word.starts_with("/dev/fd/");
-    let same = |a: &str, b: &str| a == b || (is_pipe(a) && is_pipe(b));
+    let fits = |predicted: &Option<String>, word: &str| {
+        predicted.as_ref().is_none_or(|known| known == word || (is_pipe(known) && is_pipe(word)))
+    };
     if is_exact {
-        return predicted.len() == actual.len() && predicted.iter().zip(actual).all(|(a, b)| same(a, b));
+        return predicted.len() == actual.len()
+            && predicted.iter().zip(actual).all(|(a, b)| fits(a, b));
     }
-    actual.iter().all(|word| predicted.iter().any(|other| same(other, word)))
+    actual.iter().all(|word| predicted.iter().any(|other| fits(other, word)))
+}
+
+/// The only programs that a generated command can find.
+fn stand_ins() -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["pass", "fail", "take"] {
+        fs::write(folder.path().join(name), STAND_IN).unwrap();
+        fs::set_permissions(folder.path().join(name), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    for name in ["bash", "basename", "cat", "dirname", "env", "find", "nice", "xargs"] {
+        let path = std::env::var_os("PATH").unwrap();
+        let real =
+            std::env::split_paths(&path).map(|place| place.join(name)).find(|file| file.exists());
+        std::os::unix::fs::symlink(real.unwrap(), folder.path().join(name)).unwrap();
+    }
+    folder
 }
 
 /// What bash did that `effects` do not show.
-fn surprises(command: &str, scratch: &Scratch, effects: &[Effect], stand_ins: &Path) -> Vec<String> {
+fn surprises(
+    command: &str,
+    scratch: &Scratch,
+    effects: &[Effect],
+    stand_ins: &Path,
+) -> Vec<String> {
     let records = tempfile::tempdir().unwrap();
     let top = scratch.work.parent().unwrap();
     let before = files(top);
     // Reading the output to its end waits for whatever was left in the background.
-    Command::new("bash")
+    Command::new(stand_ins.join("bash"))
         .args(["--norc", "-c", &format!("exec 9>&1; {command}")])
         .current_dir(&scratch.work)
         .env_clear()
-        .env("PATH", format!("{}:/usr/bin:/bin", stand_ins.display()))
+        .env("PATH", stand_ins)
         .env("HOME", &scratch.home)
         .env("RECORDS", records.path())
         .stdin(Stdio::null())
@@ -162,14 +286,20 @@ fn surprises(command: &str, scratch: &Scratch, effects: &[Effect], stand_ins: &P
         .unwrap();
 
     let actions = || effects.iter().map(|effect| &effect.action);
-    let is_read = |path: &Path| actions().any(|a| matches!(a, Action::Read(read) if real(&read.path) == path));
-    let is_written = |path: &Path| actions().any(|a| matches!(a, Action::Write(w, _) if real(&w.path) == path));
+    let is_read = |path: &Path| {
+        actions().any(|a| matches!(a, Action::Read(read) if real(&read.path) == path))
+    };
+    let is_written =
+        |path: &Path| actions().any(|a| matches!(a, Action::Write(w, _) if real(&w.path) == path));
     let created = files(top).into_iter().filter(|file| !before.contains(file) && !is_written(file));
-    let mut surprises: Vec<String> = created.map(|file| format!("wrote {}", file.display())).collect();
+    let mut surprises: Vec<String> =
+        created.map(|file| format!("wrote {}", file.display())).collect();
     for record in files(records.path()) {
         let record = String::from_utf8_lossy(&fs::read(record).unwrap()).into_owned();
         let fields: Vec<&str> = record.split_terminator('\0').collect();
-        let [name, folder, line, words @ ..] = fields.as_slice() else { panic!("torn: {record:?}") };
+        let [name, folder, line, words @ ..] = fields.as_slice() else {
+            panic!("torn: {record:?}")
+        };
         let is_exact = !command.contains(['*', '?', '[']);
         let was_predicted = actions().any(|action| {
             matches!(action, Action::Run(run) if run.program() == *name && covers(run.arguments(), words, is_exact))
@@ -187,11 +317,7 @@ fn surprises(command: &str, scratch: &Scratch, effects: &[Effect], stand_ins: &P
 /// Runs `wanted` commands that are fully worked out. `LEASTWISE_ORACLE_SCALE` multiplies that.
 fn agree_with_bash(commands: impl Strategy<Value = String>, wanted: usize, most_tries_each: usize) {
     let scale = std::env::var("LEASTWISE_ORACLE_SCALE").map_or(1, |scale| scale.parse().unwrap());
-    let stand_ins = tempfile::tempdir().unwrap();
-    for name in ["pass", "fail", "take"] {
-        fs::write(stand_ins.path().join(name), STAND_IN).unwrap();
-        fs::set_permissions(stand_ins.path().join(name), fs::Permissions::from_mode(0o755)).unwrap();
-    }
+    let stand_ins = stand_ins();
     let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32]);
     let mut runner = TestRunner::new_with_rng(Config::default(), rng);
     let (mut ran, mut tries, mut faults) = (0, 0, Vec::new());
@@ -225,18 +351,26 @@ fn stray_punctuation_does_only_what_was_predicted() {
 
 #[test]
 fn braces_expand_as_in_bash() {
-    let token = select(&["{", "{", "}", "}", ",", ",", "..", "a", "c", "1", "03", "-2", "\\,", "''", "."][..]);
-    agree_with_bash(vec(vec(token, 3..10), 6).prop_map(|words| {
-        format!("pass {}", words.iter().map(|tokens| tokens.concat()).collect::<Vec<_>>().join(" "))
-    }), 100, 3);
+    let token = select(
+        &["{", "{", "}", "}", ",", ",", "..", "a", "c", "1", "03", "-2", "\\,", "''", "."][..],
+    );
+    agree_with_bash(
+        vec(vec(token, 3..10), 6).prop_map(|words| {
+            format!(
+                "pass {}",
+                words.iter().map(|tokens| tokens.concat()).collect::<Vec<_>>().join(" ")
+            )
+        }),
+        100,
+        3,
+    );
 }
 
 #[test]
 fn the_oracle_notices_what_is_not_predicted() {
-    let stand_ins = tempfile::tempdir().unwrap();
-    fs::write(stand_ins.path().join("take"), STAND_IN).unwrap();
-    fs::set_permissions(stand_ins.path().join("take"), fs::Permissions::from_mode(0o755)).unwrap();
+    let stand_ins = stand_ins();
     let scratch = Scratch::with(&FILES);
-    let found = surprises("take b <in1 >o1", &scratch, &scratch.effects("take a"), stand_ins.path());
+    let found =
+        surprises("take b <in1 >o1", &scratch, &scratch.effects("take a"), stand_ins.path());
     assert_eq!(found.len(), 3, "{found:?}");
 }

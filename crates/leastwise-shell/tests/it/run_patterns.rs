@@ -6,14 +6,16 @@ use crate::scratch::Scratch;
 fn matches(pattern: &str, command: &str) -> (bool, bool) {
     let scratch = Scratch::with(&["run.sh", "sub/run.sh"]);
     let last = scratch.effects(command).into_iter().rev().find_map(|effect| match effect.action {
-        Action::Run(run) => Some(run),
+        Action::Run(run) if !run.is_implied() => Some(run),
         _ => None,
     });
     let run = last.unwrap();
     let patterns = RunPattern::parse(pattern, &Programs::default()).unwrap().into_iter();
     let patterns: Vec<_> = patterns.map(|pattern| pattern.anchored(&scratch.work, None)).collect();
     let any = |breadth| {
-        patterns.iter().any(|p| p.program().is_none_or(|key| key == run.program()) && p.matches(&run, breadth))
+        patterns
+            .iter()
+            .any(|p| p.program().is_none_or(|key| key == run.program()) && p.matches(&run, breadth))
     };
     (any(Breadth::Narrow), any(Breadth::Broad))
 }

@@ -35,7 +35,8 @@ impl Scratch {
     }
 
     pub fn effects_with(&self, command: &str, programs: &Programs) -> Vec<Effect> {
-        let context = Context { cwd: &self.work, home: Some(&self.home), disk: &RealDisk, programs };
+        let context =
+            Context { cwd: &self.work, home: Some(&self.home), disk: &RealDisk, programs };
         analyse(command, &context)
     }
 

@@ -44,10 +44,16 @@ fn reached(scratch: &Scratch, command: &str) -> BTreeSet<String> {
 fn real_lines(scratch: &Scratch, command: &str) -> BTreeSet<String> {
     let mut bash = Command::new("bash");
     bash.args(["-c", command]).current_dir(&scratch.work).env_clear();
-    let output = bash.env("PATH", std::env::var("PATH").unwrap()).env("HOME", &scratch.home).output().unwrap();
+    let output = bash
+        .env("PATH", std::env::var("PATH").unwrap())
+        .env("HOME", &scratch.home)
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
     let text = String::from_utf8(output.stdout).unwrap();
-    text.split_terminator(['\n', '\0']).map(|line| line.trim_start_matches("./").to_owned()).collect()
+    text.split_terminator(['\n', '\0'])
+        .map(|line| line.trim_start_matches("./").to_owned())
+        .collect()
 }
 
 #[test]
@@ -68,7 +74,8 @@ fn grep_reaches_what_real_grep_does() {
 #[test]
 fn ripgrep_skips_hidden_and_ignored_files_unless_told() {
     let scratch = Scratch::with(&[&TREE[..], &[".git/HEAD"]].concat());
-    let has = |options: &str, file: &str| reached(&scratch, &format!("rg {options}")).contains(file);
+    let has =
+        |options: &str, file: &str| reached(&scratch, &format!("rg {options}")).contains(file);
     assert!(has("x", "a.py") && has("x", "keep.log") && has("x src", "src/b.log"));
     assert!(!has("x", ".hidden.py") && !has("x", "build/out.py") && !has("x src", "src/c.tmp"));
     assert!(has("--hidden x", ".hidden.py") && !has("--hidden x", ".env"));
@@ -83,7 +90,10 @@ fn a_visitor_sees_a_folder_first_and_can_skip_it() {
     let scratch = Scratch::with(&[&TREE[..], &[".git/HEAD"]].concat());
     let mut seen = Vec::new();
     let mut note = |path: &Path, _| {
-        assert!(path.parent() == Some(&scratch.work) || seen.contains(&path.parent().unwrap().to_owned()));
+        assert!(
+            path.parent() == Some(&scratch.work)
+                || seen.contains(&path.parent().unwrap().to_owned())
+        );
         seen.push(path.to_owned());
         if path.ends_with("src") { Visit::SkipChildren } else { Visit::Continue }
     };
@@ -95,7 +105,10 @@ fn a_visitor_sees_a_folder_first_and_can_skip_it() {
 #[test]
 fn a_damaged_index_is_an_error() {
     let scratch = Scratch::with(&[".git/index: DIRC"]);
-    assert!(walk(&RealDisk, &scratch.work, &Filter::git_tracked(), &mut |_, _| Visit::Continue).is_err());
+    assert!(
+        walk(&RealDisk, &scratch.work, &Filter::git_tracked(), &mut |_, _| Visit::Continue)
+            .is_err()
+    );
 }
 
 #[test]
@@ -118,7 +131,11 @@ fn git_reaches_what_real_git_lists() {
             ("git clean -fdx", "-o"),
         ] {
             let listed = real_lines(&scratch, &format!("git ls-files -z {listing}"));
-            assert_eq!(reached(&scratch, command), listed, "{command}, {format}, version {version}");
+            assert_eq!(
+                reached(&scratch, command),
+                listed,
+                "{command}, {format}, version {version}"
+            );
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Text to a [`Policy`].
 
 mod args;
+mod programs;
 mod reader;
 mod records;
 mod rules;
@@ -24,10 +25,11 @@ use crate::rules::{Anchors, Protection};
 use reader::{Document, Node, suggest};
 use tools::Catalogue;
 
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 15] = [
     "version",
     "otherwise",
     "builtin",
+    "programs",
     "allow",
     "ask",
     "deny",
@@ -82,9 +84,9 @@ pub(super) fn policy(text: &str, places: Places, disk: &dyn Disk) -> Result<Poli
     }
     let otherwise = otherwise(top);
 
-    let programs = Programs::default();
     let record_kinds: Vec<&str> = table("records").iter().map(|entry| entry.key).collect();
     let anchors = Anchors { root: &places.root, home: places.home.as_deref(), disk };
+    let (programs, descriptions) = programs::read(top, anchors);
     let context = Context { anchors, programs: &programs, record_kinds: &record_kinds };
 
     let builtins = builtins(top);
@@ -104,7 +106,7 @@ pub(super) fn policy(text: &str, places: Places, disk: &dyn Disk) -> Result<Poli
     if document.has_errors() {
         return Err(document.diagnostics());
     }
-    let protection = protection(&places, &servers, &records, context);
+    let protection = protection(&places, &servers, &records, descriptions, context);
     Ok(Policy {
         places,
         hash: hex::encode(Sha256::digest(text)),
@@ -171,6 +173,7 @@ fn protection(
     places: &Places,
     servers: &[Server],
     records: &BTreeMap<String, Record>,
+    descriptions: Vec<PathBuf>,
     context: Context,
 ) -> Protection {
     let mut private = vec![places.state.clone()];
@@ -186,6 +189,7 @@ fn protection(
     let words = servers.iter().flat_map(|server| &server.launch.command);
     let mut read_only: Vec<PathBuf> =
         words.map(|word| places.root.join(word)).filter(is_file).collect();
+    read_only.extend(descriptions);
     read_only.push(places.policy.clone());
     read_only.extend(places.binary.clone());
     Protection::new(context.anchors, &private, &read_only)
