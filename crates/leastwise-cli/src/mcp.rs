@@ -1,7 +1,6 @@
 //! `leastwise mcp`: the gateway on standard input and output.
 
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use crate::options::{Files, Identity};
 
@@ -12,7 +11,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
-    let (gate, caller) = (Arc::new(files.open_gate()?), args.identity.caller());
+    let (gate, caller) = (files.open_gate()?, args.identity.caller());
     if let Err(refusal) = gate.policy().check_profile(&caller) {
         crate::warn(&format!("leastwise: every call will be denied: {}", refusal.reason));
     }

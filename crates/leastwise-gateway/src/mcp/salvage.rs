@@ -23,6 +23,7 @@ pub struct Salvage {
     in_params: bool,
     token: Vec<u8>,
     key: Option<Json>,
+    values: usize,
 }
 
 impl Label {
@@ -42,6 +43,7 @@ impl Salvage {
                 self.keep(byte);
                 continue;
             }
+            self.values += usize::from(matches!(byte, b',' | b'[' | b'{'));
             match byte {
                 b'{' | b'[' => {
                     let key = self.key.take();
@@ -63,6 +65,11 @@ impl Salvage {
                 }
             }
         }
+    }
+
+    /// About how many values the message holds so far.
+    pub fn values(&self) -> usize {
+        self.values
     }
 
     pub fn finish(self) -> Label {

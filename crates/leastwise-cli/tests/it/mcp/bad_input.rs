@@ -28,6 +28,7 @@ fn a_bad_call_is_denied_under_its_own_id() {
     let mut client = Client::open(&project, LEGACY, &[]);
     let deep = format!(r#""arguments":{{"a":{}{}}}"#, "[".repeat(100_000), "]".repeat(100_000));
     let huge = format!(r#""arguments":{{"a":"{}"}}"#, "x".repeat(17 << 20));
+    let wide = format!(r#""arguments":{{"a":[{}0]}}"#, "0,".repeat(500_000));
     let cases = [
         (r#""arguments":{"path":"a","p\u0061th":"b"}"#, "duplicate key 'path'"),
         (r#""name":"echo""#, "duplicate key 'name'"),
@@ -36,7 +37,8 @@ fn a_bad_call_is_denied_under_its_own_id() {
         (r#""arguments":"{}""#, "'arguments' must be an object"),
         (r#""_meta":[]"#, "'_meta' must be an object"),
         (&deep, "levels deep"),
-        (&huge, "too large"),
+        (&huge, "16 MiB"),
+        (&wide, "500000 values"),
         (r#""Arguments":{}"#, "'Arguments'"),
         (r#""NAME":"crash""#, "'NAME'"),
         (r#""argumentſ":{}"#, "'argumentſ'"),
@@ -78,6 +80,14 @@ fn a_message_with_no_id_to_answer_is_denied_too() {
     client.write(" \r");
     assert_none_ran(&project, client, cases.len() + 1);
     assert!(received(&project, "a", "notifications/custom").is_empty());
+}
+
+#[test]
+fn a_large_call_under_the_limit_passes_whole() {
+    let project = Project::new(open_server("a", LEGACY, ""));
+    let args = json!({ "text": "a,[{".repeat(1 << 20) });
+    let result = Client::open(&project, LEGACY, &[]).call("echo", args.clone());
+    assert!(text(&result).contains(&args.to_string()));
 }
 
 #[test]

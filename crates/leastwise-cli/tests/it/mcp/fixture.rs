@@ -34,7 +34,6 @@ pub const TOOLS: [&str; 14] = [
 #[derive(Default)]
 struct Fixture {
     revision: String,
-    quirks: String,
     initialized: bool,
     grown: bool,
     subscription: Option<Value>,
@@ -57,8 +56,7 @@ fn refuses_the_other_era() {
 
 fn serve(script: &str) -> ! {
     let (revision, quirks) = script.split_once(' ').unwrap_or((script, ""));
-    let mut fixture =
-        Fixture { revision: revision.into(), quirks: quirks.into(), ..Fixture::default() };
+    let mut fixture = Fixture { revision: revision.into(), ..Fixture::default() };
     let path = env::var("FIXTURE_LOG").unwrap();
     let mut log = fs::File::options().create(true).append(true).open(path).unwrap();
     log.write_all(format!("{}\n", json!({ "started": std::process::id() })).as_bytes()).unwrap();

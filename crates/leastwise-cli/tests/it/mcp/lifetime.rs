@@ -57,9 +57,8 @@ fn a_crash_loop_backs_off() {
         ran.join().unwrap()
     });
     let said = String::from_utf8(ran.stderr).unwrap();
-    let waits: Vec<_> =
-        said.lines().filter_map(|line| line.split("restarting in ").nth(1)).collect();
-    assert_eq!(waits[..4], ["0ns", "250ms", "500ms", "1s"], "{said}");
+    let waits: Vec<_> = said.lines().filter_map(|line| line.split("restarting ").nth(1)).collect();
+    assert_eq!(waits[..4], ["now", "in 250ms", "in 500ms", "in 1s"], "{said}");
 }
 
 #[test]
@@ -78,6 +77,9 @@ fn a_broken_server_disturbs_no_other() {
     assert_failed(&client.call("doomed_echo", json!({})), "'doomed' exited (exit status: 3)");
     assert_failed(&client.call("missing_echo", json!({})), "could not be started: ./nowhere");
     assert!(client.tool_names().contains(&"echo".into()));
+    // Reporting this must not wait for room on standard error, which is full by now.
+    project.write("leastwise.toml", "[broken");
+    text(&client.call("echo", json!({})));
     client.notify("notifications/cancelled", json!({ "requestId": stuck }));
     client.close();
 }

@@ -8,8 +8,10 @@ use crate::mcp::lines::Line;
 use crate::mcp::protocol::{self, Feature, LEGACY, List, MODERN, code, meta};
 use crate::mcp::raw::Members;
 use crate::mcp::request::{Action, Invocation};
-use crate::mcp::salvage::Label;
+use crate::mcp::salvage::{Label, Salvage};
 
+/// Parsed, a list of small values takes some thirty times the memory of its text.
+const MAX_VALUES: usize = 500_000;
 /// Members that a server acts on, in lower case with only letters and digits.
 const MEANINGFUL: [&str; 10] = [
     "name",
@@ -89,6 +91,14 @@ pub fn message(line: Line) -> Message {
             return unreadable(label, code::INVALID_REQUEST, cause);
         }
     };
+    if bytes.len() > MAX_VALUES {
+        let mut scan = Salvage::default();
+        scan.feed(&bytes);
+        if scan.values() > MAX_VALUES {
+            let cause = format!("the message is too large: the limit is {MAX_VALUES} values");
+            return unreadable(scan.finish(), code::INVALID_REQUEST, cause);
+        }
+    }
     let (code, cause) = match Json::parse(&bytes) {
         Ok(Json::Object(object)) => match envelope(object, &bytes) {
             Ok(message) => return message,

@@ -28,12 +28,14 @@ const LAST_DIAGNOSTICS: Duration = Duration::from_millis(200);
 
 /// Serves one client. At the end of input it answers what it has received; on a signal, or when
 /// nobody reads its output, it cancels that. Either way every server is gone when it returns.
-pub async fn serve_stdio(gate: Arc<Gate>, caller: Caller) -> io::Result<()> {
+pub async fn serve_stdio(mut gate: Gate, caller: Caller) -> io::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hang_up = signal(SignalKind::hangup())?;
     let (diagnostics, diagnostics_written) = Diagnostics::start();
-    let relay = Arc::new(Relay::start(gate, diagnostics));
+    let reporter = diagnostics.clone();
+    gate.on_problem(move |problem| problem.lines().for_each(|line| reporter.say(line)));
+    let relay = Arc::new(Relay::start(Arc::new(gate), diagnostics));
     let (outbox, queued) = mpsc::channel(QUEUED_MESSAGES);
     let mut writer = tokio::spawn(write(queued));
     let mut conversation = Conversation::new(Arc::clone(&relay), caller, outbox);

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use indexmap::IndexMap;
 use leastwise::Caller;
 use leastwise_core::policy::{Offer, Server};
@@ -60,10 +61,11 @@ impl Relay {
     }
 }
 
-async fn freshen(upstream: &Upstream, is_alone: bool) {
+/// Brings a server's tools up to date. Only one that `is_needed` is given all its time to start.
+async fn freshen(upstream: &Upstream, is_needed: bool) {
     if upstream.running().is_some() {
         let _ = timeout(RELIST_PATIENCE, upstream.relist()).await;
-    } else if is_alone {
+    } else if is_needed {
         upstream.settled().await;
     } else {
         let _ = timeout_at(upstream.expected_by, upstream.settled()).await;
@@ -96,7 +98,9 @@ pub(super) async fn route<'a>(
         .await;
     if sources().is_empty() {
         // It may be a tool that a server added and did not announce, or a slow starter's.
-        join_all(upstreams().map(|upstream| freshen(upstream, true))).await;
+        let mut lists: FuturesUnordered<_> =
+            upstreams().map(|upstream| freshen(upstream, true)).collect();
+        while lists.next().await.is_some() && sources().is_empty() {}
     }
     let mut sources = sources();
     if sources.is_empty() {

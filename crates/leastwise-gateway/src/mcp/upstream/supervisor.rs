@@ -50,7 +50,8 @@ impl Supervisor {
             let restart = Instant::now() + backoff;
             if !upstream.is_retired() {
                 let (name, cause) = (quote(&upstream.name), &fault.0);
-                self.diagnostics.say(&format!("server {name} {cause}; restarting in {backoff:?}"));
+                let when = if backoff.is_zero() { "now".into() } else { format!("in {backoff:?}") };
+                self.diagnostics.say(&format!("server {name} {cause}; restarting {when}"));
             }
             upstream.enter(Phase::Down { fault: fault.clone(), restart });
             self.announced.get_or_insert_default();
