@@ -159,6 +159,9 @@ impl<'a> Judge<'a> {
         if let Some(declared) = tool.args() {
             self.arguments(args, &declared);
         }
+        if let Some(Err(fault)) = tool.api_request(args) {
+            self.findings.reject(fault);
+        }
         for entry in &tool.entries {
             for template in &entry.uses {
                 self.uses(template, args);

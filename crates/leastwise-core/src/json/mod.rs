@@ -127,6 +127,10 @@ impl Object {
         Some(self.0.remove(index).1)
     }
 
+    pub fn retain(&mut self, mut keep: impl FnMut(&str, &mut Json) -> bool) {
+        self.0.retain_mut(|(key, value)| keep(key, value));
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

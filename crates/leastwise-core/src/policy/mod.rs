@@ -1,19 +1,24 @@
 //! A loaded `leastwise.toml`.
 
+mod api;
 mod diagnostic;
 mod load;
+mod secret;
 mod server;
 mod serving;
 mod tool;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use leastwise_shell::{Disk, Programs};
 use wildmatch::WildMatch;
 
+pub use api::ApiRequest;
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
-pub use server::{Builtin, Launch, Login, Relay, Security, Server, Smtp};
+pub use secret::{Secret, SecretCommand, SecretSource, SecretText, TokenExchange};
+pub use server::{Builtin, Launch, Login, Program, Relay, Remote, Security, Server, Smtp, Transport};
 pub use serving::{Claims, Identity, Limits, Rate};
 pub use tool::Runner;
 pub(crate) use tool::{Arg, Bound, Limit, Returns, Role, Template, Tool, ToolView};
@@ -52,6 +57,7 @@ pub struct Policy {
     tool_globs: Vec<(WildMatch, Tool)>,
     pub(crate) profiles: BTreeMap<String, Profile>,
     records: BTreeMap<String, Record>,
+    secrets: Vec<Arc<Secret>>,
     servers: Vec<Server>,
     builtins: Vec<Builtin>,
     smtp: Smtp,
@@ -111,6 +117,10 @@ impl Policy {
     /// SHA-256 of the policy's text.
     pub fn hash(&self) -> &str {
         &self.hash
+    }
+
+    pub fn secrets(&self) -> &[Arc<Secret>] {
+        &self.secrets
     }
 
     pub fn servers(&self) -> &[Server] {

@@ -6,9 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
+use url::Url;
 use wildmatch::WildMatch;
 
+use super::SecretText;
 use crate::rules::Rules;
+use crate::text::names_secret;
 
 pub struct Server {
     pub name: String,
@@ -23,11 +26,32 @@ pub struct Server {
 /// A running server is restarted when this changes.
 #[derive(Clone, PartialEq)]
 pub struct Launch {
-    pub command: Vec<String>,
-    pub env: BTreeMap<String, String>,
-    pub cwd: PathBuf,
+    pub transport: Transport,
     /// How long one call may go without an answer or progress.
     pub timeout: Duration,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Transport {
+    Stdio(Program),
+    /// MCP over Streamable HTTP.
+    Http(Remote),
+    /// A plain HTTP API, with its base URL.
+    Api(Remote),
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Program {
+    pub command: Vec<String>,
+    pub env: BTreeMap<String, SecretText>,
+    pub cwd: PathBuf,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Remote {
+    pub url: Url,
+    /// By lower-case name.
+    pub headers: BTreeMap<String, SecretText>,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -64,8 +88,7 @@ pub enum Security {
 #[derive(Clone, Debug)]
 pub struct Login {
     pub user: String,
-    /// The variable that holds the password.
-    pub password_env: String,
+    pub password: SecretText,
 }
 
 impl Server {
@@ -91,10 +114,30 @@ impl Server {
         !self.prompts.is_empty()
     }
 
-    /// Values in `env` that look like credentials.
-    pub fn credentials(&self) -> impl Iterator<Item = &str> {
-        let secret = self.launch.env.iter().filter(|(name, _)| crate::text::names_secret(name));
-        secret.map(|(_, value)| value.as_str()).filter(|value| !value.is_empty())
+    /// It is sent an exchanged secret, so a connection or process may serve one principal only.
+    pub fn is_per_user(&self) -> bool {
+        let mut secrets = self.launch.attached().values().flat_map(SecretText::secrets);
+        secrets.any(|secret| secret.is_per_user())
+    }
+
+    /// What looks like a credential and is written out in `env` or `headers`.
+    pub fn written_credentials(&self) -> impl Iterator<Item = &str> {
+        let named = self.launch.attached().iter().filter(|(name, _)| names_secret(name));
+        let values = named.filter_map(|(name, value)| match value.literal()?.split_once(' ') {
+            Some((_scheme, token)) if name.ends_with("authorization") => Some(token),
+            _ => value.literal(),
+        });
+        values.filter(|value| !value.is_empty())
+    }
+}
+
+impl Launch {
+    /// The server's `env` or `headers`.
+    pub fn attached(&self) -> &BTreeMap<String, SecretText> {
+        match &self.transport {
+            Transport::Stdio(program) => &program.env,
+            Transport::Http(remote) | Transport::Api(remote) => &remote.headers,
+        }
     }
 }
 

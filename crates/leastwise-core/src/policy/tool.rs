@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use leastwise_shell::Filter;
 
+use super::api::Route;
 use super::{Builtin, Server};
 use crate::call::Claim;
 use crate::decision::Origin;
@@ -17,6 +18,9 @@ pub(crate) struct Tool {
     pub server: Option<String>,
     pub builtin: Option<Builtin>,
     pub origin: Origin,
+    pub description: Option<String>,
+    /// For a tool of a plain HTTP API.
+    pub route: Option<Route>,
     pub scopes: Vec<String>,
     pub confirm: Option<Origin>,
     /// `None` takes any arguments.
@@ -31,6 +35,7 @@ pub(crate) struct Arg {
     /// More than one name reaches inside an object.
     pub path: Vec<String>,
     pub origin: Origin,
+    pub description: Option<String>,
     /// Empty for `any`.
     pub roles: Vec<Role>,
     pub record: Option<String>,

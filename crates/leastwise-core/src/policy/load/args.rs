@@ -5,13 +5,13 @@ use std::mem::discriminant;
 
 use leastwise_shell::Filter;
 
-use super::{Context, Node};
+use super::{Context, Node, secrets};
 use crate::call::Claim;
 use crate::policy::{Arg, Bound, Limit, Role};
 use crate::rules::TextPattern;
 use crate::sql::Dialect;
 
-pub(super) const KEYS: [&str; 13] = [
+pub(super) const KEYS: [&str; 14] = [
     "type",
     "dialect",
     "record",
@@ -25,6 +25,7 @@ pub(super) const KEYS: [&str; 13] = [
     "matches",
     "recursive",
     "files",
+    "description",
 ];
 
 /// `sql` stands here with any dialect; the argument's own replaces it.
@@ -86,6 +87,12 @@ fn read_one(entry: Node, mut arg: Arg, context: Context) -> Arg {
     arg.bind = entry.get("bind").and_then(|claim| claim.choice("claim", &CLAIMS)).or(arg.bind);
     arg.default = entry.get("default").and_then(Node::json).or(arg.default);
     arg.optional = entry.get("optional").and_then(Node::boolean).unwrap_or(arg.optional);
+    if let Some(description) = entry.get("description") {
+        arg.description = description.string().map(Into::into);
+    }
+    if let Some((node, default)) = entry.get("default").zip(arg.default.as_ref()) {
+        secrets::forbid(node, &default.to_string(), "an argument");
+    }
     read_reach(entry, &mut arg);
     read_limits(entry, &mut arg, types.is_none());
 

@@ -7,6 +7,7 @@ mod records;
 mod rules;
 #[cfg(test)]
 mod schema_tests;
+mod secrets;
 mod servers;
 mod serving;
 mod settings;
@@ -14,12 +15,13 @@ mod tools;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use leastwise_shell::{Disk, Entry, Programs};
 use sha2::{Digest, Sha256};
 use wildmatch::WildMatch;
 
-use super::{Builtin, Diagnostics, Places, Policy, Profile, Record, RecordSource, Server};
+use super::{Builtin, Diagnostics, Places, Policy, Profile, Record, RecordSource, Secret, SecretSource, Server, Transport};
 use crate::Verdict;
 use crate::rules::{Anchors, Protection};
 use reader::{Document, Node, suggest};
@@ -34,6 +36,7 @@ const KEYS: [&str; 15] = [
     "ask",
     "deny",
     "tools",
+    "secrets",
     "servers",
     "records",
     "profiles",
@@ -50,6 +53,7 @@ struct Context<'a> {
     anchors: Anchors<'a>,
     programs: &'a Programs,
     record_kinds: &'a [&'a str],
+    secrets: &'a [Arc<Secret>],
 }
 
 impl Context<'_> {
@@ -87,13 +91,15 @@ pub(super) fn policy(text: &str, places: Places, disk: &dyn Disk) -> Result<Poli
     let record_kinds: Vec<&str> = table("records").iter().map(|entry| entry.key).collect();
     let anchors = Anchors { root: &places.root, home: places.home.as_deref(), disk };
     let (programs, descriptions) = programs::read(top, anchors);
-    let context = Context { anchors, programs: &programs, record_kinds: &record_kinds };
+    let context = Context { anchors, programs: &programs, record_kinds: &record_kinds, secrets: &[] };
+    let secrets = secrets::read(&table("secrets"), context);
+    let context = Context { secrets: &secrets, ..context };
 
     let builtins = builtins(top);
     let mut catalogue = Catalogue::default();
     catalogue.add(tools::read(top, tools::builtins(&builtins, context), context), None, "", top);
     let server = |entry| servers::read(entry, &mut catalogue, context);
-    let servers: Vec<Server> = table("servers").into_iter().map(server).collect();
+    let servers: Vec<Server> = table("servers").into_iter().filter_map(server).collect();
     let record = |entry: Node| Some((entry.key.into(), records::read(entry, &catalogue, context)?));
     let records = table("records").into_iter().filter_map(record).collect();
     let profile = |entry: Node| (entry.key.into(), profile(entry, &catalogue, otherwise, context));
@@ -101,7 +107,7 @@ pub(super) fn policy(text: &str, places: Places, disk: &dyn Disk) -> Result<Poli
     let identity = top.get("identity").and_then(serving::identity);
     let limits = serving::limits(top.get("limits"));
     let rules = rules::read(top, context);
-    let (smtp, audit) = (settings::smtp(top.get("smtp")), settings::audit(top.get("audit")));
+    let (smtp, audit) = (settings::smtp(top.get("smtp"), context), settings::audit(top.get("audit")));
 
     if document.has_errors() {
         return Err(document.diagnostics());
@@ -118,6 +124,7 @@ pub(super) fn policy(text: &str, places: Places, disk: &dyn Disk) -> Result<Poli
         tool_globs: catalogue.globs,
         profiles,
         records,
+        secrets,
         servers,
         builtins,
         smtp,
@@ -181,14 +188,30 @@ fn protection(
         RecordSource::File(path) => Some(path.clone()),
         RecordSource::Lookup(_) => None,
     }));
-    if servers.iter().any(|server| server.credentials().next().is_some()) {
+    if servers.iter().any(|server| server.written_credentials().next().is_some()) {
         private.push(places.policy.clone());
     }
     // A server's program or script would run with that server's credentials.
     let is_file = |path: &PathBuf| is_file(context.anchors.disk, path);
-    let words = servers.iter().flat_map(|server| &server.launch.command);
-    let mut read_only: Vec<PathBuf> =
-        words.map(|word| places.root.join(word)).filter(is_file).collect();
+    let files = |words: &[String]| -> Vec<PathBuf> {
+        words.iter().map(|word| places.root.join(word)).filter(is_file).collect()
+    };
+    let mut read_only = Vec::new();
+    for server in servers {
+        if let Transport::Stdio(program) = &server.launch.transport {
+            read_only.extend(files(&program.command));
+        }
+    }
+    for secret in context.secrets {
+        match &secret.source {
+            SecretSource::File(path) => private.push(path.clone()),
+            SecretSource::Command(command) => {
+                read_only.extend(Some(command.program.clone()).filter(|path| path.is_absolute()));
+                read_only.extend(files(&command.args));
+            }
+            SecretSource::Env(_) | SecretSource::Exchange(_) => {}
+        }
+    }
     read_only.extend(descriptions);
     read_only.push(places.policy.clone());
     read_only.extend(places.binary.clone());

@@ -24,6 +24,7 @@ fn the_schema_names_what_the_loader_reads() {
         ("$defs.rows.properties", &tools::RETURNS_KEYS),
         ("$defs.arg.properties", &args::KEYS),
         ("$defs.type.enum", &args::TYPES.map(|(name, _)| name)),
+        ("$defs.secret.properties", &secrets::KEYS),
         ("$defs.server.properties", &servers::KEYS),
         ("$defs.server.properties.pack.enum", &tools::PACKS.map(|(name, _)| name)),
         ("$defs.record.properties", &records::KEYS),

@@ -4,15 +4,21 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use url::Url;
 use wildmatch::WildMatch;
 
 use super::tools::{self, Catalogue, PACKS};
-use super::{Context, Node, rules};
-use crate::policy::{Launch, Server};
+use super::{Context, Node, rules, secrets};
+use crate::policy::{Launch, Program, Remote, SecretText, Server, Transport};
+use crate::text::names_secret;
+use crate::web::Host;
 
-pub(super) const KEYS: [&str; 11] = [
+pub(super) const KEYS: [&str; 14] = [
     "command",
+    "url",
+    "api",
     "env",
+    "headers",
     "timeout",
     "pack",
     "prefix",
@@ -23,9 +29,30 @@ pub(super) const KEYS: [&str; 11] = [
     "ask",
     "deny",
 ];
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
-pub(super) fn read(entry: Node, catalogue: &mut Catalogue, context: Context) -> Server {
+/// Each way to reach a server, with the keys that do not go with it.
+const TRANSPORTS: [(&str, &[&str]); 3] = [
+    ("command", &["headers"]),
+    ("url", &["env"]),
+    ("api", &["env", "pack", "resources", "prompts"]),
+];
+
+/// These frame a request or name its MCP session.
+const RESERVED_HEADERS: [&str; 8] = [
+    "connection",
+    "content-length",
+    "transfer-encoding",
+    "upgrade",
+    "mcp-method",
+    "mcp-name",
+    "mcp-protocol-version",
+    "mcp-session-id",
+];
+
+const MCP_TIMEOUT: Duration = Duration::from_secs(600);
+const API_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(super) fn read(entry: Node, catalogue: &mut Catalogue, context: Context) -> Option<Server> {
     entry.expect_keys(&KEYS);
     let prefix =
         entry.get("prefix").and_then(|node| node.parsed("prefix", prefix)).unwrap_or_default();
@@ -43,19 +70,16 @@ pub(super) fn read(entry: Node, catalogue: &mut Catalogue, context: Context) -> 
 
     let globs =
         |key| entry.get(key).into_iter().flat_map(Node::strings).map(WildMatch::new).collect();
-    Server {
+    let usual_timeout = if entry.get("api").is_some() { API_TIMEOUT } else { MCP_TIMEOUT };
+    let timeout = entry.get("timeout").and_then(Node::duration).unwrap_or(usual_timeout);
+    Some(Server {
         name: entry.key.into(),
         prefix,
-        launch: Launch {
-            command: command(entry),
-            env: entry.get("env").map(env).unwrap_or_default(),
-            cwd: context.anchors.root.to_owned(),
-            timeout: entry.get("timeout").and_then(Node::duration).unwrap_or(DEFAULT_TIMEOUT),
-        },
         rules: Arc::new(rules::read(entry, context)),
         resources: globs("resources"),
         prompts: globs("prompts"),
-    }
+        launch: Launch { transport: transport(entry, context)?, timeout },
+    })
 }
 
 fn prefix(text: &str) -> Result<String, String> {
@@ -65,24 +89,89 @@ fn prefix(text: &str) -> Result<String, String> {
     Ok(text.into())
 }
 
-fn command(entry: Node) -> Vec<String> {
-    let Some(node) = entry.require("command", r#"["program", "argument"]"#) else {
-        return Vec::new();
+fn transport(entry: Node, context: Context) -> Option<Transport> {
+    let given: Vec<_> =
+        TRANSPORTS.iter().filter_map(|(key, strays)| Some((entry.get(key)?, strays))).collect();
+    let [(node, strays)] = given.as_slice() else {
+        let message = format!("`{}` needs `command`, `url` or `api`, and only one", entry.key);
+        entry.key_error(message, "an MCP server has a `command` or a `url`; `api` is plain HTTP");
+        return None;
     };
-    let words: Vec<String> =
-        node.list().into_iter().filter_map(Node::text).map(Into::into).collect();
+    for stray in strays.iter().filter_map(|key| entry.get(key)) {
+        stray.key_error(format!("`{}` does not go with `{}`", stray.key, node.key), "");
+    }
+    let table = |key| entry.get(key).map(Node::entries).unwrap_or_default().into_iter();
+    if node.key == "command" {
+        return Some(Transport::Stdio(Program {
+            command: command(*node),
+            env: table("env").filter_map(|entry| variable(entry, context)).collect(),
+            cwd: context.anchors.root.to_owned(),
+        }));
+    }
+    let mut headers = BTreeMap::new();
+    for entry in table("headers") {
+        if let Some((name, value)) = header(entry, context)
+            && headers.insert(name, value).is_some()
+        {
+            entry.key_error("this header is given twice", "letter case does not tell them apart");
+        }
+    }
+    let is_credential =
+        |(name, value): (&String, &SecretText)| value.literal().is_none() || names_secret(name);
+    let remote = Remote { url: url(*node, headers.iter().any(is_credential))?, headers };
+    Some(if node.key == "api" { Transport::Api(remote) } else { Transport::Http(remote) })
+}
+
+pub(super) fn command(node: Node) -> Vec<String> {
+    let word = |node: Node| {
+        let word = node.text()?;
+        secrets::forbid(node, word, "a command line");
+        Some(word.to_owned())
+    };
+    let words: Vec<String> = node.list().into_iter().filter_map(word).collect();
     if node.one_or_more().is_empty() || words.first().is_some_and(String::is_empty) {
         node.error("`command` needs a program", "");
     }
     words
 }
 
-fn env(table: Node) -> BTreeMap<String, String> {
-    let variable = |entry: Node| {
-        if entry.key.is_empty() || entry.key.contains(['=', '\0']) {
-            entry.key_error("invalid variable name", "");
+pub(super) fn url(node: Node, carries_credentials: bool) -> Option<Url> {
+    let url = node.parsed("URL", |text| {
+        secrets::forbid(node, text, "a URL");
+        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or("write it in full, such as `https://helpdesk.example/v1`")?;
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err("send a login in `headers`, from `[secrets]`".into());
         }
-        Some((entry.key.into(), entry.text()?.into()))
-    };
-    table.entries().into_iter().filter_map(variable).collect()
+        if url.fragment().is_some() {
+            return Err("the part from `#` on is never sent; leave it out".into());
+        }
+        Ok(url)
+    })?;
+    let is_loopback = url.host_str().and_then(Host::parse).is_some_and(|host| host.is_loopback());
+    if carries_credentials && url.scheme() == "http" && !is_loopback {
+        node.warn("credentials would cross the network unencrypted", "use `https`");
+    }
+    Some(url)
+}
+
+fn variable(entry: Node, context: Context) -> Option<(String, SecretText)> {
+    if entry.key.is_empty() || entry.key.contains(['=', '\0']) {
+        entry.key_error("invalid variable name", "");
+    }
+    Some((entry.key.into(), secrets::text(entry, context)?))
+}
+
+fn header(entry: Node, context: Context) -> Option<(String, SecretText)> {
+    let name = entry.key.to_ascii_lowercase();
+    let is_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
+    if name.is_empty() || !name.bytes().all(is_token) {
+        entry.key_error("invalid header name", "");
+    } else if RESERVED_HEADERS.contains(&&*name) {
+        entry.key_error(format!("the gate sets `{}` itself", entry.key), "");
+    }
+    if entry.text()?.contains(char::is_control) {
+        entry.error("a header is one line, with no control codes", "");
+    }
+    Some((name, secrets::text(entry, context)?))
 }

@@ -1,11 +1,11 @@
 //! Reads `[audit]` and `[smtp]`.
 
-use super::Node;
+use super::{Context, Node, secrets};
 use crate::policy::{Audit, Login, Relay, Security, Smtp};
 
 pub(super) const AUDIT_KEYS: [&str; 2] = ["sync", "rotate"];
 pub(super) const SMTP_KEYS: [&str; 6] =
-    ["from", "host", "port", "security", "user", "password_env"];
+    ["from", "host", "port", "security", "user", "password"];
 
 const DEFAULT_ROTATE_BYTES: u64 = 256 << 20;
 const DEFAULT_SENDER: &str = "leastwise@localhost";
@@ -20,7 +20,7 @@ pub(super) fn audit(table: Option<Node>) -> Audit {
     }
 }
 
-pub(super) fn smtp(table: Option<Node>) -> Smtp {
+pub(super) fn smtp(table: Option<Node>, context: Context) -> Smtp {
     let table = table.map(|table| table.expect_keys(&SMTP_KEYS));
     let sender = |text: &str| crate::email::mailbox(text).map(|_| text.to_owned());
     let from = table.and_then(|table| table.get("from")?.parsed("sender", sender));
@@ -28,11 +28,11 @@ pub(super) fn smtp(table: Option<Node>) -> Smtp {
         |table: &Node| SMTP_KEYS.iter().any(|key| *key != "from" && table.get(key).is_some());
     Smtp {
         from: from.unwrap_or(DEFAULT_SENDER.into()),
-        relay: table.filter(names_relay).and_then(relay),
+        relay: table.filter(names_relay).and_then(|table| relay(table, context)),
     }
 }
 
-fn relay(table: Node) -> Option<Relay> {
+fn relay(table: Node, context: Context) -> Option<Relay> {
     table.require("from", "\"agent@corp.example\"");
     let choices =
         [("starttls", Security::StartTls), ("tls", Security::Tls), ("none", Security::None)];
@@ -48,10 +48,10 @@ fn relay(table: Node) -> Option<Relay> {
         Security::StartTls => 587,
         Security::None => 25,
     };
-    let login = table.get("user").or(table.get("password_env")).and_then(|_| {
+    let login = table.get("user").or(table.get("password")).and_then(|_| {
         Some(Login {
             user: table.require("user", "\"agent\"")?.string()?.into(),
-            password_env: table.require("password_env", "\"SMTP_PASSWORD\"")?.string()?.into(),
+            password: secrets::password(table.require("password", "\"{secrets.smtp}\"")?, context)?,
         })
     });
     let host = table.require("host", "\"smtp.corp.example\"")?.string()?.into();

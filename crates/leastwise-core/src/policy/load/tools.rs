@@ -6,11 +6,12 @@ use std::sync::Arc;
 use wildmatch::WildMatch;
 
 use super::reader::{Document, suggest};
-use super::{Context, Node, args, rules};
+use super::{Context, Node, args, rules, secrets};
+use crate::policy::api::Route;
 use crate::policy::{Builtin, Returns, Template, Tool};
 
-pub(super) const KEYS: [&str; 10] =
-    ["args", "scopes", "confirm", "use", "returns", "allow", "ask", "deny", "undo", "description"];
+pub(super) const KEYS: [&str; 11] =
+    ["args", "scopes", "confirm", "use", "returns", "allow", "ask", "deny", "undo", "description", "http"];
 pub(super) const RETURNS_KEYS: [&str; 2] = ["record", "id"];
 
 pub(super) const PACKS: [(&str, &str); 3] = [
@@ -99,6 +100,7 @@ pub(super) fn read(owner: Node, mut tools: Described, context: Context) -> Descr
             let hint = "it also covers tools that are added later; name them to be exact";
             entry.key_warn(format!("`{}` describes every tool that it matches", entry.key), hint);
         }
+        expect_route(entry, owner.get("api").is_some());
         match tools.iter_mut().take(inherited.len()).find(|(name, _)| name == entry.key) {
             Some((_, tool)) => read_one(entry, tool, context),
             None => {
@@ -110,6 +112,18 @@ pub(super) fn read(owner: Node, mut tools: Described, context: Context) -> Descr
         }
     }
     tools
+}
+
+/// An API has no list of tools to ask for, so each needs a name and a route.
+fn expect_route(entry: Node, is_api: bool) {
+    match entry.get("http") {
+        Some(route) if !is_api => route.key_error("`http` goes with a server that has `api`", ""),
+        Some(route) if is_glob(entry.key) => route.key_error("`http` needs one tool's name", ""),
+        None if is_api && !is_glob(entry.key) => {
+            entry.require("http", "\"GET /tickets/{ticket_id}\"");
+        }
+        _ => {}
+    }
 }
 
 /// A misspelt override would leave the real tool as the pack has it.
@@ -142,8 +156,16 @@ fn read_one(entry: Node, tool: &mut Tool, context: Context) {
     if rules::has_rules(entry) {
         tool.rules = Some(Arc::new(rules::read(entry, context)));
     }
-    // These two are for people who read the policy.
-    entry.get("description").and_then(Node::string);
+    if let Some(node) = entry.get("http") {
+        tool.route = node.parsed("route", |text| {
+            secrets::forbid(node, text, "a URL");
+            route(text, tool)
+        });
+    }
+    if let Some(description) = entry.get("description") {
+        tool.description = description.string().map(Into::into);
+    }
+    // This is for people who read the policy.
     if let Some(undo) = entry.get("undo")
         && !matches!(
             undo.json(),
@@ -152,6 +174,14 @@ fn read_one(entry: Node, tool: &mut Tool, context: Context) {
     {
         undo.error("invalid `undo`", "write `false`, or a sentence that says how");
     }
+}
+
+fn route(text: &str, tool: &Tool) -> Result<Route, String> {
+    let route = Route::parse(text, |part| template(part, tool))?;
+    if let Some(name) = route.url_arguments().find(|name| name.is_empty() || name.contains('.')) {
+        return Err(format!("`{{{name}}}` must name a top-level argument"));
+    }
+    Ok(route)
 }
 
 fn template(text: &str, tool: &Tool) -> Result<Template, String> {
