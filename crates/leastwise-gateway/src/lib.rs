@@ -1,5 +1,8 @@
 //! The MCP relay and the built-in tools. Nothing here decides: it asks the gate.
 
+mod api;
 pub mod builtin;
+mod credentials;
 pub mod http;
 pub mod mcp;
+mod outbound;

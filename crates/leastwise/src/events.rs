@@ -84,14 +84,20 @@ struct Fact<'a> {
 }
 
 impl<'a> DecisionEvent<'a> {
-    pub fn new(id: &'a str, call: &'a Call, decision: &Decision, policy: &'a Policy) -> Self {
+    pub fn new(
+        id: &'a str,
+        call: &'a Call,
+        decision: &Decision,
+        policy: &'a Policy,
+        mask: Mask,
+    ) -> Self {
         let mut args = call.args.clone();
-        Mask(policy).object(&mut args);
+        mask.object(&mut args);
         Self {
             id,
-            tool: Mask(policy).text(&call.tool),
+            tool: mask.text(&call.tool),
             args,
-            answer: Answer::new(decision, policy),
+            answer: Answer::new(decision, mask),
             principal: &call.caller.principal,
             profile: call.caller.profile.as_deref(),
             server: call.server.as_deref(),
@@ -103,12 +109,12 @@ impl<'a> DecisionEvent<'a> {
         }
     }
 
-    pub fn sending(mut self, supplied: &Object, judged: &Object, policy: &Policy) -> Self {
+    pub fn sending(mut self, supplied: &Object, judged: &Object, mask: Mask) -> Self {
         let before: std::collections::HashMap<_, _> = supplied.iter().collect();
         for (key, value) in judged.iter().filter(|(key, value)| before.get(key) != Some(value)) {
             self.sent.insert(key, value.clone());
         }
-        Mask(policy).object(&mut self.sent);
+        mask.object(&mut self.sent);
         self
     }
 
@@ -130,27 +136,25 @@ impl<'a> HopEvent<'a> {
         url: &'a str,
         address: Option<IpAddr>,
         decision: &Decision,
+        mask: Mask,
     ) -> Self {
         Self {
             id: permit.id(),
             tool: permit.tool(),
             principal: &permit.call.caller.principal,
-            url: Mask(permit.policy()).text(url),
+            url: mask.text(url),
             address,
-            answer: Answer::new(decision, permit.policy()),
+            answer: Answer::new(decision, mask),
         }
     }
 }
 
 impl Answer {
-    fn new(decision: &Decision, policy: &Policy) -> Self {
+    fn new(decision: &Decision, mask: Mask) -> Self {
         let mut decision = decision.clone();
         let mut detail = decision.detail.take();
         let targets = decision.effects.iter_mut().map(|effect| &mut effect.target);
-        targets
-            .chain([&mut decision.reason])
-            .chain(&mut detail)
-            .for_each(|text| Mask(policy).string(text));
+        targets.chain([&mut decision.reason]).chain(&mut detail).for_each(|text| mask.string(text));
         Self { decision, detail }
     }
 }

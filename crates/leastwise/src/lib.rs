@@ -15,6 +15,8 @@ mod owners;
 mod permit;
 #[doc(hidden)]
 pub mod places;
+#[doc(hidden)]
+pub mod secrets;
 mod source;
 
 pub use gate::{Found, Gate, Options, Outcome, Paused, Step};

@@ -3,16 +3,15 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use leastwise_core::Policy;
 use leastwise_core::json::{Json, Object};
 use leastwise_core::text::names_secret;
 use regex::{Captures, Regex};
 use sha2::{Digest, Sha256};
 
+use crate::secrets::Secrets;
+
 const MASK: &str = "[masked]";
 const MAX_STRING_BYTES: usize = 64 << 10;
-/// A shorter value would mask ordinary words.
-const MIN_CREDENTIAL_BYTES: usize = 6;
 
 /// Each value is a run of plain characters, so a mask can never hide shell syntax.
 const SHAPES: &str = r#"(?x-u)
@@ -27,17 +26,16 @@ const SHAPES: &str = r#"(?x-u)
 
 static SHAPE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(SHAPES).ok());
 
-pub(crate) struct Mask<'a>(pub &'a Policy);
+#[derive(Clone, Copy)]
+pub(crate) struct Mask<'a>(pub &'a Secrets);
 
 impl Mask<'_> {
     pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        let mut masked = shapes(text, true);
-        let credentials = self.0.servers().iter().flat_map(|server| server.credentials());
-        for credential in credentials.filter(|value| value.len() >= MIN_CREDENTIAL_BYTES) {
-            if masked.contains(credential) {
-                masked = masked.replace(credential, MASK).into();
-            }
-        }
+        // Known secrets go first: a mask or a cut could leave part of one unrecognisable.
+        let masked = match self.0.redact(text) {
+            Cow::Borrowed(text) => shapes(text, true),
+            Cow::Owned(text) => shapes(&text, true).into_owned().into(),
+        };
         if masked.len() <= MAX_STRING_BYTES {
             return masked;
         }

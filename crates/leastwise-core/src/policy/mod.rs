@@ -18,7 +18,9 @@ use wildmatch::WildMatch;
 pub use api::ApiRequest;
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
 pub use secret::{Secret, SecretCommand, SecretSource, SecretText, TokenExchange};
-pub use server::{Builtin, Launch, Login, Program, Relay, Remote, Security, Server, Smtp, Transport};
+pub use server::{
+    Builtin, Launch, Login, Program, Relay, Remote, Security, Server, Smtp, Transport,
+};
 pub use serving::{Claims, Identity, Limits, Rate};
 pub use tool::Runner;
 pub(crate) use tool::{Arg, Bound, Limit, Returns, Role, Template, Tool, ToolView};

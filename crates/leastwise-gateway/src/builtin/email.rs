@@ -13,10 +13,12 @@ use leastwise_core::policy::{Relay, Security};
 use leastwise_core::text::{quote, visible};
 use lettre::address::Envelope;
 use lettre::message::{Mailbox, Mailboxes, SinglePart, header};
-use lettre::transport::smtp::authentication::Credentials;
+use lettre::transport::smtp::authentication::Credentials as Login;
+use secrecy::ExposeSecret;
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
 
 use super::{Failure, blocking, optional_text};
+use crate::credentials::Credentials;
 
 const MAX_RECIPIENTS: usize = 1000;
 /// For the whole conversation with the relay.
@@ -30,7 +32,8 @@ pub async fn run(gate: &Gate, permit: &Permit) -> Result<String, Failure> {
     let recipients: Vec<&str> = message.envelope().to().iter().map(AsRef::as_ref).collect();
     let recipients = visible(&recipients.join(", ")).into_owned();
     if let Some(relay) = relay {
-        send(relay, message).await?;
+        let login = login(gate, permit, &relay).await?;
+        send(relay, login, message).await?;
         return Ok(format!("sent to {recipients}"));
     }
     let (outbox, name) = (gate.state_dir().join("outbox"), format!("{}.eml", permit.id()));
@@ -86,9 +89,15 @@ fn envelope<'a>(
     Envelope::new(Some(from.email.clone()), addresses).map_err(|error| error.to_string())
 }
 
-async fn send(relay: Relay, message: Message) -> Result<(), Failure> {
+async fn login(gate: &Gate, permit: &Permit, relay: &Relay) -> Result<Option<Login>, String> {
+    let Some(login) = &relay.login else { return Ok(None) };
+    let password = Credentials::new(gate).fill(&login.password, permit.caller()).await?;
+    Ok(Some(Login::new(login.user.clone(), password.expose_secret().into())))
+}
+
+async fn send(relay: Relay, login: Option<Login>, message: Message) -> Result<(), Failure> {
     // Setting up TLS reads the system's certificates from disk.
-    let transport = blocking(move || transport(&relay)).await?;
+    let transport = blocking(move || transport(&relay, login)).await?;
     let cause = match tokio::time::timeout(TIME_LIMIT, transport.send(message)).await {
         Ok(Ok(_)) => return Ok(()),
         Ok(Err(error)) => format!("the relay did not accept the mail: {error}"),
@@ -100,18 +109,15 @@ async fn send(relay: Relay, message: Message) -> Result<(), Failure> {
     Err(Failure::Failed(visible(&cause).into_owned()))
 }
 
-fn transport(relay: &Relay) -> Result<Transport, String> {
+fn transport(relay: &Relay, login: Option<Login>) -> Result<Transport, String> {
     let builder = match relay.security {
         Security::Tls => Transport::relay(&relay.host),
         Security::StartTls => Transport::starttls_relay(&relay.host),
         Security::None => Ok(Transport::builder_dangerous(&relay.host)),
     };
     let mut builder = builder.map_err(|error| format!("cannot set up TLS: {error}"))?;
-    if let Some(login) = &relay.login {
-        let password = std::env::var(&login.password_env).map_err(|_| {
-            format!("the relay's password is not set: {} is missing", login.password_env)
-        })?;
-        builder = builder.credentials(Credentials::new(login.user.clone(), password));
+    if let Some(login) = login {
+        builder = builder.credentials(login);
     }
     Ok(builder.port(relay.port).build())
 }

@@ -1,6 +1,5 @@
 //! `fetch_url`: a GET in which the gate judges every redirect and every address.
 
-use std::error::Error;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -8,10 +7,11 @@ use leastwise::{Gate, Permit};
 use leastwise_core::text::{quote, visible};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{ACCEPT_ENCODING, LOCATION};
-use reqwest::{Client, Response, redirect};
+use reqwest::Response;
 use url::{Host, Url};
 
-use super::{Failure, blocking, text};
+use super::{Failure, text};
+use crate::outbound;
 
 const MAX_BODY_BYTES: usize = 16 << 20;
 const MAX_REDIRECTS: usize = 10;
@@ -67,52 +67,20 @@ async fn get(
     for address in &addresses {
         gate.connect(permit, url, address.ip()).map_err(Failure::Denied)?;
     }
-    let mut builder = Client::builder()
-        .no_proxy()
-        .redirect(redirect::Policy::none())
-        .dns_resolver(Judged(addresses))
-        .user_agent(concat!("leastwise/", env!("CARGO_PKG_VERSION")));
-    if url.scheme() == "http" {
-        builder = builder.tls_certs_only([]);
-    }
-    // Building reads the system's certificates from disk.
-    let client = blocking(|| builder.build().map_err(|error| root_cause(&error))).await?;
+    let client = outbound::build(outbound::builder(url).dns_resolver(Judged(addresses))).await?;
     let request = client.get(url.clone()).header(ACCEPT_ENCODING, "identity");
-    request.send().await.map_err(|error| failed(url, root_cause(&error)))
+    request.send().await.map_err(|error| failed(url, outbound::cause(error)))
 }
 
-async fn body(url: &Url, mut response: Response) -> Result<String, Failure> {
+async fn body(url: &Url, response: Response) -> Result<String, Failure> {
     if !response.status().is_success() {
         return Err(failed(url, format!("the server answered {}", response.status())));
     }
-    let too_large = || failed(url, format!("it is larger than {} MiB", MAX_BODY_BYTES >> 20));
-    let broken = |error| failed(url, root_cause(&error));
-    if response.content_length().is_some_and(|length| length > MAX_BODY_BYTES as u64) {
-        return Err(too_large());
-    }
-    let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(broken)? {
-        if bytes.len() + chunk.len() > MAX_BODY_BYTES {
-            return Err(too_large());
-        }
-        bytes.extend_from_slice(&chunk);
-    }
-    // `text` decodes by the declared charset but has no size limit, so it gets the bounded copy.
-    let mut bounded = http::Response::new(bytes);
-    *bounded.headers_mut() = response.headers().clone();
-    match Response::from(bounded).text().await.map_err(broken)? {
-        text if text.contains('\0') => Err(failed(url, "it is binary, not text")),
-        text => Ok(text),
-    }
+    outbound::text(response, MAX_BODY_BYTES).await.map_err(|cause| failed(url, cause))
 }
 
 fn failed(url: &Url, cause: impl AsRef<str>) -> Failure {
     Failure::Failed(format!("cannot fetch {}: {}", quote(url.as_str()), visible(cause.as_ref())))
-}
-
-/// The outer errors only say that a request failed.
-fn root_cause(error: &dyn Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 impl Resolve for Judged {

@@ -1,6 +1,7 @@
 //! The stored form of one line. Every version keeps this frame, so writers of different versions
 //! can share a chain: `{"v":1,"seq":7,"prev":"HASH",…,"hash":"HASH"}`.
 
+use std::borrow::Cow;
 use std::fmt::{self, Write as _};
 use std::io::{self, Write as _};
 
@@ -9,6 +10,8 @@ use leastwise_core::text::visible;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+
+use crate::secrets::Secrets;
 
 pub const VERSION: u64 = 1;
 
@@ -156,7 +159,7 @@ pub fn is_torn(line: &[u8]) -> bool {
 }
 
 impl Body {
-    pub fn new(event: &str, fields: &impl Serialize) -> io::Result<Self> {
+    pub fn new(event: &str, fields: &impl Serialize, secrets: &Secrets) -> io::Result<Self> {
         #[derive(Serialize)]
         struct Event<'a, F> {
             event: &'a str,
@@ -164,6 +167,9 @@ impl Body {
             fields: &'a F,
         }
         let mut members = serde_json::to_string(&Event { event, fields })?;
+        if let Cow::Owned(redacted) = secrets.redact_json(&members) {
+            members = redacted;
+        }
         members.pop();
         members.remove(0);
         if !members.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~')) {

@@ -14,6 +14,7 @@ use super::commit::{Commits, Ticket};
 use super::folder::{self, LOCK, LOCK_PATIENCE, LOG, Segment, at, identity, if_present};
 use super::line::{Body, Head, Lost, Recovery};
 use super::tail::Tail;
+use crate::secrets::Secrets;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -26,6 +27,7 @@ pub struct Settings {
 pub struct Log {
     state: PathBuf,
     path: PathBuf,
+    secrets: Arc<Secrets>,
     memory: Mutex<Memory>,
 }
 
@@ -56,7 +58,17 @@ struct LogFile {
 impl Log {
     /// Touches nothing until the first append.
     pub fn new(state: &Path) -> Self {
-        Self { state: state.to_owned(), path: state.join(LOG), memory: Mutex::default() }
+        Self {
+            state: state.to_owned(),
+            path: state.join(LOG),
+            secrets: Arc::default(),
+            memory: Mutex::default(),
+        }
+    }
+
+    /// Keeps these out of every field of every line.
+    pub fn redacting(self, secrets: Arc<Secrets>) -> Self {
+        Self { secrets, ..self }
     }
 
     /// Adds one line. `fields` serialises as an object, without the keys that every line has.
@@ -66,7 +78,7 @@ impl Log {
         fields: &impl Serialize,
         settings: Settings,
     ) -> io::Result<()> {
-        let body = Body::new(event, fields)?;
+        let body = Body::new(event, fields, &self.secrets)?;
         let (log, ticket) = self.write_in_turn(&body, settings.rotate_bytes)?;
         if !settings.sync {
             return Ok(());
@@ -169,7 +181,7 @@ impl Log {
             .map(|known| Lost { seq: known.seq, hash: known.hash.to_string() });
         let mut repair = ending.to_vec();
         if torn.is_some() || lost.is_some() {
-            let body = Body::new("recovery", &Recovery { torn, lost })?;
+            let body = Body::new("recovery", &Recovery { torn, lost }, &Secrets::default())?;
             head = head.write_next(&body, &mut repair)?;
         }
         (&log.file).write_all(&repair).map_err(at(&self.path))?;

@@ -24,7 +24,9 @@ pub use outcome::Outcome;
 use crate::Permit;
 use crate::audit::{Log, Settings};
 use crate::events::DecisionEvent;
+use crate::mask::Mask;
 use crate::owners::RecordFiles;
+use crate::secrets::Secrets;
 use crate::source::{self, OpenError, Stamp};
 use reload::Current;
 
@@ -43,6 +45,7 @@ pub struct Gate {
     current: Mutex<Current>,
     log: Log,
     records: RecordFiles,
+    secrets: Arc<Secrets>,
     report: Box<dyn Fn(&str) + Send + Sync>,
     observe: Box<dyn Fn(&Decision) + Send + Sync>,
 }
@@ -89,8 +92,10 @@ impl Gate {
         let places = source::locate(&options)?;
         let stamp = Stamp::of(&places.policy);
         let current = Current::new(source::load(&places)?, stamp);
+        let secrets = Arc::<Secrets>::default();
         Ok(Self {
-            log: Log::new(&places.state),
+            log: Log::new(&places.state).redacting(Arc::clone(&secrets)),
+            secrets,
             current: Mutex::new(current),
             places,
             records: RecordFiles::default(),
@@ -119,6 +124,12 @@ impl Gate {
 
     pub fn state_dir(&self) -> &Path {
         &self.places.state
+    }
+
+    /// Whatever is released to an agent or printed must pass through these.
+    #[doc(hidden)]
+    pub fn secrets(&self) -> &Arc<Secrets> {
+        &self.secrets
     }
 
     /// The decision that the call would get. Runs and records nothing.
@@ -170,7 +181,7 @@ impl Gate {
         let decision = Decision::deny(Code::Malformed, cause);
         let recorded = self.record(
             "decision",
-            &DecisionEvent::new(&new_id(), &call, &decision, &policy),
+            &DecisionEvent::new(&new_id(), &call, &decision, &policy, self.mask()),
             &policy,
         );
         let decision = recorded.err().unwrap_or(decision);
@@ -203,11 +214,13 @@ impl Gate {
 
     /// Decides with what the record files say. The error is a record that needs its lookup tool.
     fn gather(&self, case: &mut Case) -> Result<Decision, RecordRef> {
+        self.secrets.remember_token(&case.call.caller);
         loop {
             let record = match decide(&case.plan, &case.facts) {
                 Progress::Needs(record) => record.clone(),
                 Progress::Decided(mut decision) => {
                     decision.detail = case.trouble.take().or(decision.detail);
+                    self.secrets.redact_in_place(&mut decision.reason);
                     return Ok(decision);
                 }
             };
@@ -224,9 +237,10 @@ impl Gate {
     /// The record is written before the permit exists.
     fn conclude(&self, case: Case, decision: Decision) -> Step {
         let Case { id, call, plan, policy, facts, parent, .. } = case;
-        let mut event = DecisionEvent::new(&id, &call, &decision, &policy).knowing(&facts.owners);
+        let mut event =
+            DecisionEvent::new(&id, &call, &decision, &policy, self.mask()).knowing(&facts.owners);
         if decision.verdict != Verdict::Deny {
-            event = event.sending(&call.args, &plan.args, &policy);
+            event = event.sending(&call.args, &plan.args, self.mask());
         }
         let recorded = self.record("decision", &event.serving(parent.as_deref()), &policy);
         let decision = recorded.err().unwrap_or(decision);
@@ -259,6 +273,10 @@ impl Gate {
             );
             Decision::deny(Code::Unavailable, reason).with_detail(error.to_string())
         })
+    }
+
+    fn mask(&self) -> Mask<'_> {
+        Mask(&self.secrets)
     }
 
     fn append(&self, event: &str, fields: &impl Serialize, policy: &Policy) -> io::Result<()> {

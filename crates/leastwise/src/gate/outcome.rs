@@ -11,7 +11,6 @@ use url::Url;
 use super::Gate;
 use crate::Permit;
 use crate::events::{HopEvent, OutcomeEvent};
-use crate::mask::Mask;
 
 #[derive(Clone, Debug)]
 pub enum Outcome {
@@ -31,6 +30,8 @@ impl Gate {
         outcome: Outcome,
         documents: &mut [Json],
     ) -> Result<(), Decision> {
+        // The tool may have read a secret file that was rotated while it ran.
+        self.secrets.learn(permit.policy());
         let filtered = permit.filters_result().then(|| self.filter(&permit, documents)).transpose();
         let (outcome, error) = match (&filtered, &outcome) {
             (Err(fault), _) => ("withheld", Some(fault)),
@@ -42,7 +43,7 @@ impl Gate {
             id: permit.id(),
             tool: permit.tool(),
             outcome,
-            error: error.map(|error| Mask(permit.policy()).text(error)),
+            error: error.map(|error| self.mask().text(error)),
             dropped: filtered.clone().ok().flatten(),
             ms: permit.issued.elapsed().as_millis(),
         };
@@ -62,7 +63,11 @@ impl Gate {
     #[doc(hidden)]
     pub fn follow(&self, permit: &Permit, url: &str) -> Result<Url, Decision> {
         let (decision, parsed) = judge_url(permit.policy(), &permit.call, url, &RealDisk);
-        self.record("hop", &HopEvent::new(permit, url, None, &decision), permit.policy())?;
+        self.record(
+            "hop",
+            &HopEvent::new(permit, url, None, &decision, self.mask()),
+            permit.policy(),
+        )?;
         parsed.filter(|_| decision.verdict == Verdict::Allow).ok_or(decision)
     }
 
@@ -70,7 +75,7 @@ impl Gate {
     #[doc(hidden)]
     pub fn connect(&self, permit: &Permit, url: &Url, address: IpAddr) -> Result<(), Decision> {
         judge_address(permit.policy(), &permit.call, url, address, &RealDisk).or_else(|refusal| {
-            let event = HopEvent::new(permit, url.as_str(), Some(address), &refusal);
+            let event = HopEvent::new(permit, url.as_str(), Some(address), &refusal, self.mask());
             self.record("hop", &event, permit.policy())?;
             Err(refusal)
         })

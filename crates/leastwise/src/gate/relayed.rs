@@ -26,7 +26,7 @@ impl Gate {
             .filter(|decision| decision.verdict == Verdict::Deny)
             .unwrap_or_else(|| Decision::deny(Code::UnknownTool, cause));
         let id = new_id();
-        let event = DecisionEvent::new(&id, call, &decision, &policy);
+        let event = DecisionEvent::new(&id, call, &decision, &policy, self.mask());
         self.record("decision", &event, &policy).err().unwrap_or(decision)
     }
 }

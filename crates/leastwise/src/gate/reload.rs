@@ -7,7 +7,6 @@ use leastwise_core::Policy;
 
 use super::Gate;
 use crate::events::PolicyEvent;
-use crate::mask::Mask;
 use crate::source::{self, Loaded, OpenError, Stamp};
 
 pub(super) struct Current {
@@ -36,15 +35,14 @@ impl Gate {
     #[doc(hidden)]
     pub fn policy(&self) -> Arc<Policy> {
         let (policy, reload) = self.refresh();
+        self.secrets.learn(&policy);
         if let Some(reload) = reload {
             let (status, hash, error) = match reload {
                 Reload::Loaded => ("loaded", Some(policy.hash()), None),
                 Reload::Rejected(error) => ("rejected", None, Some(summary(&error))),
             };
-            let (file, error) = (
-                self.places.policy.to_string_lossy(),
-                error.as_ref().map(|e| Mask(&policy).text(e)),
-            );
+            let (file, error) =
+                (self.places.policy.to_string_lossy(), error.as_ref().map(|e| self.mask().text(e)));
             // If the log is unwritable, that has been reported, and the next call is denied for it.
             let _ =
                 self.record("policy", &PolicyEvent { status, file, policy: hash, error }, &policy);
@@ -53,7 +51,9 @@ impl Gate {
     }
 
     pub(super) fn policy_unrecorded(&self) -> Arc<Policy> {
-        self.refresh().0
+        let (policy, _) = self.refresh();
+        self.secrets.learn(&policy);
+        policy
     }
 
     /// Keeps the policy's text before the first line that names its hash.

@@ -25,7 +25,8 @@ impl Policy {
         let own = self.tools.iter().filter(|(_, tool)| tool.server.as_ref() == Some(&server.name));
         let mut tools: Vec<(String, Json)> = own
             .filter_map(|(name, tool)| {
-                let (route, args) = (tool.route.as_ref()?, self.tool(Some(&server.name), name).args());
+                let (route, args) =
+                    (tool.route.as_ref()?, self.tool(Some(&server.name), name).args());
                 let name = name.strip_prefix(&server.prefix)?;
                 Some((name.into(), schema::definition(name, tool, route, args.as_deref())))
             })

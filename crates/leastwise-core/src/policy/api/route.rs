@@ -110,7 +110,8 @@ impl Route {
 
     /// Many servers let the last of two parameters win, or a body field win over the query.
     fn check_unclaimed(&self, base: &Url, name: &str) -> Result<(), String> {
-        let in_route = self.query.iter().map(|(key, _)| percent_decode_str(key).decode_utf8_lossy());
+        let in_route =
+            self.query.iter().map(|(key, _)| percent_decode_str(key).decode_utf8_lossy());
         let mut fixed = base.query_pairs().map(|(key, _)| key).chain(in_route);
         let stem = name.split('[').next().unwrap_or(name);
         if fixed.any(|key| key.eq_ignore_ascii_case(name) || key.eq_ignore_ascii_case(stem)) {
@@ -146,7 +147,10 @@ fn fill_segment(segment: &Template, args: &Object, declared: &[&Arg]) -> Result<
                 && bounds.any(|bound| matches!(bound, Bound::Matches(..) | Bound::OneOf(_)))
         };
         if decoded.contains(['/', '\\']) && !declared.iter().any(is_vouched) {
-            return Err(format!("{} is one part of a path, so it cannot hold a slash", quote(name)));
+            return Err(format!(
+                "{} is one part of a path, so it cannot hold a slash",
+                quote(name)
+            ));
         }
         filled += before;
         filled += &encode(value);
@@ -172,8 +176,10 @@ fn fill_parameter(template: &Template, args: &Object) -> Result<Vec<String>, Str
 /// kept only for a declared argument that may hold anything.
 fn drop_unjudged(object: &mut Object, declared: &[&Arg], depth: usize) {
     object.retain(|key, value| {
-        let named = declared.iter().copied().filter(|arg| arg.path.get(depth).is_some_and(|n| n == key));
-        let (own, inner): (Vec<&Arg>, Vec<&Arg>) = named.partition(|arg| arg.path.len() == depth + 1);
+        let named =
+            declared.iter().copied().filter(|arg| arg.path.get(depth).is_some_and(|n| n == key));
+        let (own, inner): (Vec<&Arg>, Vec<&Arg>) =
+            named.partition(|arg| arg.path.len() == depth + 1);
         let items = match value {
             Json::Array(items) => items.as_mut_slice(),
             _ => std::slice::from_mut(value),

@@ -5,11 +5,8 @@ use crate::json::{Json, Object};
 use crate::policy::{Arg, Bound, Role, Tool};
 
 pub(super) fn definition(name: &str, tool: &Tool, route: &Route, args: Option<&[&Arg]>) -> Json {
-    let placeholder = |name: &str| Arg {
-        path: vec![name.into()],
-        roles: vec![Role::Text],
-        ..Arg::default()
-    };
+    let placeholder =
+        |name: &str| Arg { path: vec![name.into()], roles: vec![Role::Text], ..Arg::default() };
     let placeholders: Vec<Arg> = route.url_arguments().map(placeholder).collect();
     let placeholders: Vec<&Arg> = placeholders.iter().collect();
     let mut schema = object(args.unwrap_or(&placeholders), 0, route);

@@ -21,13 +21,16 @@ use leastwise_shell::{Disk, Entry, Programs};
 use sha2::{Digest, Sha256};
 use wildmatch::WildMatch;
 
-use super::{Builtin, Diagnostics, Places, Policy, Profile, Record, RecordSource, Secret, SecretSource, Server, Transport};
+use super::{
+    Builtin, Diagnostics, Places, Policy, Profile, Record, RecordSource, Secret, SecretSource,
+    Server, Transport,
+};
 use crate::Verdict;
 use crate::rules::{Anchors, Protection};
 use reader::{Document, Node, suggest};
 use tools::Catalogue;
 
-const KEYS: [&str; 15] = [
+const KEYS: [&str; 16] = [
     "version",
     "otherwise",
     "builtin",
@@ -91,7 +94,8 @@ pub(super) fn policy(text: &str, places: Places, disk: &dyn Disk) -> Result<Poli
     let record_kinds: Vec<&str> = table("records").iter().map(|entry| entry.key).collect();
     let anchors = Anchors { root: &places.root, home: places.home.as_deref(), disk };
     let (programs, descriptions) = programs::read(top, anchors);
-    let context = Context { anchors, programs: &programs, record_kinds: &record_kinds, secrets: &[] };
+    let context =
+        Context { anchors, programs: &programs, record_kinds: &record_kinds, secrets: &[] };
     let secrets = secrets::read(&table("secrets"), context);
     let context = Context { secrets: &secrets, ..context };
 
@@ -107,7 +111,8 @@ pub(super) fn policy(text: &str, places: Places, disk: &dyn Disk) -> Result<Poli
     let identity = top.get("identity").and_then(serving::identity);
     let limits = serving::limits(top.get("limits"));
     let rules = rules::read(top, context);
-    let (smtp, audit) = (settings::smtp(top.get("smtp"), context), settings::audit(top.get("audit")));
+    let (smtp, audit) =
+        (settings::smtp(top.get("smtp"), context), settings::audit(top.get("audit")));
 
     if document.has_errors() {
         return Err(document.diagnostics());

@@ -4,8 +4,7 @@ use super::{Context, Node, secrets};
 use crate::policy::{Audit, Login, Relay, Security, Smtp};
 
 pub(super) const AUDIT_KEYS: [&str; 2] = ["sync", "rotate"];
-pub(super) const SMTP_KEYS: [&str; 6] =
-    ["from", "host", "port", "security", "user", "password"];
+pub(super) const SMTP_KEYS: [&str; 6] = ["from", "host", "port", "security", "user", "password"];
 
 const DEFAULT_ROTATE_BYTES: u64 = 256 << 20;
 const DEFAULT_SENDER: &str = "leastwise@localhost";

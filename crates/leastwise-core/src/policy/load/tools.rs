@@ -10,8 +10,19 @@ use super::{Context, Node, args, rules, secrets};
 use crate::policy::api::Route;
 use crate::policy::{Builtin, Returns, Template, Tool};
 
-pub(super) const KEYS: [&str; 11] =
-    ["args", "scopes", "confirm", "use", "returns", "allow", "ask", "deny", "undo", "description", "http"];
+pub(super) const KEYS: [&str; 11] = [
+    "args",
+    "scopes",
+    "confirm",
+    "use",
+    "returns",
+    "allow",
+    "ask",
+    "deny",
+    "undo",
+    "description",
+    "http",
+];
 pub(super) const RETURNS_KEYS: [&str; 2] = ["record", "id"];
 
 pub(super) const PACKS: [(&str, &str); 3] = [

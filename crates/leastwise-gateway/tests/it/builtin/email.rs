@@ -123,10 +123,14 @@ async fn a_relay_that_stalls_runs_out_of_time() {
     assert_fails(tokio::join!(sent, server.stall_at("RCPT")).0, "may or may not have been sent");
 }
 
+fn login(variable: &str) -> String {
+    format!("user = 'agent'\npassword = '{{secrets.smtp}}'\n[secrets]\nsmtp.env = '{variable}'")
+}
+
 #[tokio::test]
 async fn a_missing_password_is_named_before_connecting() {
     let server = Server::start(|peer| smtp(peer, None));
-    let project = relayed(&server, "user = 'agent'\npassword_env = 'LEASTWISE_TEST_UNSET'");
+    let project = relayed(&server, &login("LEASTWISE_TEST_UNSET"));
     assert_fails(project.run(SendEmail, mail("ana@corp.example")).await, "LEASTWISE_TEST_UNSET");
     assert_eq!(server.connections(), 0);
 }
@@ -153,7 +157,7 @@ async fn the_login_goes_only_over_trusted_tls() {
             config.iter().filter(|_| security == "tls").for_each(|config| peer.start_tls(config));
             smtp(peer, config.as_ref())
         });
-        let login = format!("security = '{security}'\nuser = 'agent'\npassword_env = 'PASSWORD'");
+        let login = format!("security = '{security}'\n{}", login("PASSWORD"));
         let result = relayed(&server, &login).run(SendEmail, mail("ana@corp.example")).await;
         assert_eq!(result.is_ok(), works, "{security}: {result:?}");
         assert_eq!(server.heard().contains(&"AUTH PLAIN AGFnZW50AHNlc2FtZQ==".into()), works);

@@ -1,0 +1,92 @@
+//! Fills in `{secrets.NAME}`, once a call has been allowed.
+//!
+//! Every value is known to the redactor before it is returned, and no error holds one.
+
+mod cache;
+mod command;
+mod exchange;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+use leastwise::secrets::Secrets;
+use leastwise::{Caller, Gate};
+use leastwise_core::policy::{Program, Remote, Secret, SecretSource, SecretText};
+use leastwise_core::text::quote;
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::outbound::Clients;
+use cache::Cache;
+
+/// One serves every server and user.
+pub struct Credentials {
+    secrets: Arc<Secrets>,
+    cache: Cache,
+    clients: Clients,
+}
+
+impl Credentials {
+    pub fn new(gate: &Gate) -> Self {
+        let secrets = Arc::clone(gate.secrets());
+        Self { secrets, cache: Cache::default(), clients: Clients::default() }
+    }
+
+    /// To be sent to `remote` alone. Ask anew for each request, since values rotate and expire.
+    pub async fn headers(&self, remote: &Remote, caller: &Caller) -> Result<HeaderMap, String> {
+        let mut headers = HeaderMap::new();
+        for (name, text) in &remote.headers {
+            let unfit = || format!("the header {} cannot hold its secret's characters", quote(name));
+            let filled = self.fill(text, caller).await?;
+            let mut value = HeaderValue::from_str(filled.expose_secret()).map_err(|_| unfit())?;
+            value.set_sensitive(true);
+            headers.insert(HeaderName::try_from(name).map_err(|_| unfit())?, value);
+        }
+        Ok(headers)
+    }
+
+    pub async fn env(
+        &self,
+        program: &Program,
+        caller: &Caller,
+    ) -> Result<BTreeMap<String, String>, String> {
+        let mut env = BTreeMap::new();
+        for (name, text) in &program.env {
+            env.insert(name.clone(), self.fill(text, caller).await?.expose_secret().into());
+        }
+        Ok(env)
+    }
+
+    /// `remote` answered 401, so what is cached for it may have been revoked.
+    pub fn forget(&self, remote: &Remote, caller: &Caller) {
+        for secret in remote.headers.values().flat_map(SecretText::secrets) {
+            self.cache.forget(secret, caller);
+        }
+    }
+
+    pub async fn fill(&self, text: &SecretText, caller: &Caller) -> Result<SecretString, String> {
+        let mut filled = String::new();
+        for (before, secret) in &text.parts {
+            let value = self.value(secret, caller).await.map_err(|cause| {
+                format!("the secret {} cannot be used: {cause}", quote(&secret.name))
+            })?;
+            filled.extend([before, value.expose_secret()]);
+        }
+        Ok((filled + &text.end).into())
+    }
+
+    async fn value(&self, secret: &Arc<Secret>, caller: &Caller) -> Result<SecretString, String> {
+        let issued = match &secret.source {
+            SecretSource::Env(name) => return self.secrets.read_variable(name),
+            SecretSource::File(path) => return self.secrets.read_file(path),
+            SecretSource::Command(command) => {
+                self.cache.get(secret, caller, command::run(command)).await?
+            }
+            SecretSource::Exchange(exchange) => {
+                self.cache.get(secret, caller, self.exchange(exchange, caller)).await?
+            }
+        };
+        self.secrets.remember(issued.value.expose_secret(), issued.expires);
+        Ok(issued.value)
+    }
+}
