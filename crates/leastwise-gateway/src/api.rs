@@ -67,9 +67,13 @@ impl Answer {
     pub fn text(&self) -> String {
         match (self.status.is_success(), self.body.trim().is_empty()) {
             (true, false) => self.body.clone(),
-            (_, true) => format!("The API answered {}.", self.status),
-            (false, false) => format!("The API answered {}. {}", self.status, self.body),
+            (_, true) => self.headline(),
+            (false, false) => format!("{} {}", self.headline(), self.body),
         }
+    }
+
+    pub fn headline(&self) -> String {
+        format!("The API answered {}.", self.status)
     }
 
     /// The API could not serve the request, so this says nothing about the record that it names.

@@ -114,6 +114,10 @@ impl Server {
         !self.prompts.is_empty()
     }
 
+    pub fn is_api(&self) -> bool {
+        matches!(self.launch.transport, Transport::Api(_))
+    }
+
     /// It is sent an exchanged secret, so a connection or process may serve one principal only.
     pub fn is_per_user(&self) -> bool {
         let mut secrets = self.launch.attached().values().flat_map(SecretText::secrets);

@@ -14,8 +14,8 @@ use leastwise_core::text::{quote, visible};
 use lettre::address::Envelope;
 use lettre::message::{Mailbox, Mailboxes, SinglePart, header};
 use lettre::transport::smtp::authentication::Credentials as Login;
-use secrecy::ExposeSecret;
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
+use secrecy::ExposeSecret;
 
 use super::{Failure, blocking, optional_text};
 use crate::credentials::Credentials;

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use leastwise::{Gate, Permit};
 use leastwise_core::text::{quote, visible};
+use reqwest::Response;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{ACCEPT_ENCODING, LOCATION};
-use reqwest::Response;
 use url::{Host, Url};
 
 use super::{Failure, text};

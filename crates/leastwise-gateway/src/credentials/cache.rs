@@ -55,7 +55,8 @@ impl Cache {
     fn slot(&self, key: Key) -> Arc<Slot> {
         let mut slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if slots.len() >= MAX_ENTRIES && !slots.contains_key(&key) {
-            let mut keys: Vec<_> = slots.iter().map(|(key, slot)| (end(slot), key.clone())).collect();
+            let mut keys: Vec<_> =
+                slots.iter().map(|(key, slot)| (end(slot), key.clone())).collect();
             keys.sort_by_key(|(end, _)| *end);
             for (_, key) in keys.iter().take(MAX_ENTRIES / 4) {
                 slots.remove(key);

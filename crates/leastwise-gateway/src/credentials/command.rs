@@ -26,7 +26,8 @@ pub(super) async fn run(command: &SecretCommand) -> Result<Issued, String> {
         .spawn()
         .map_err(|error| format!("its command cannot be started ({})", error.kind()))?;
     let late = |_| format!("its command did not finish within {:?}", command.timeout);
-    let output = tokio::time::timeout(command.timeout, Running(child).output()).await.map_err(late)?;
+    let output =
+        tokio::time::timeout(command.timeout, Running(child).output()).await.map_err(late)?;
     let ttl = command.ttl.try_into().unwrap_or(SignedDuration::MAX);
     Ok(Issued { value: clean(&output?)?, renew: from_now(ttl), expires: None })
 }

@@ -59,7 +59,10 @@ impl Credentials {
     }
 
     /// Boxed, since filling in one secret here leads to filling in another.
-    fn client_secret<'a>(&'a self, text: &'a SecretText) -> BoxFuture<'a, Result<SecretString, String>> {
+    fn client_secret<'a>(
+        &'a self,
+        text: &'a SecretText,
+    ) -> BoxFuture<'a, Result<SecretString, String>> {
         Box::pin(async { self.fill(text, &Caller::default()).await })
     }
 

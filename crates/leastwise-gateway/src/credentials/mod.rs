@@ -7,7 +7,9 @@ mod command;
 mod exchange;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use leastwise::secrets::Secrets;
@@ -18,6 +20,8 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::outbound::Clients;
 use cache::Cache;
+
+const ROTATION_POLL: Duration = Duration::from_millis(250);
 
 /// One serves every server and user.
 pub struct Credentials {
@@ -36,7 +40,8 @@ impl Credentials {
     pub async fn headers(&self, remote: &Remote, caller: &Caller) -> Result<HeaderMap, String> {
         let mut headers = HeaderMap::new();
         for (name, text) in &remote.headers {
-            let unfit = || format!("the header {} cannot hold its secret's characters", quote(name));
+            let unfit =
+                || format!("the header {} cannot hold its secret's characters", quote(name));
             let filled = self.fill(text, caller).await?;
             let mut value = HeaderValue::from_str(filled.expose_secret()).map_err(|_| unfit())?;
             value.set_sensitive(true);
@@ -55,6 +60,29 @@ impl Credentials {
             env.insert(name.clone(), self.fill(text, caller).await?.expose_secret().into());
         }
         Ok(env)
+    }
+
+    /// Ends when a secret file holds something other than what `env` was filled with.
+    pub async fn rotated(&self, program: &Program, env: &BTreeMap<String, String>) {
+        let texts = || program.env.values().zip(env.values());
+        let files = || {
+            texts().flat_map(|(text, filled)| {
+                text.secrets().filter_map(move |secret| match &secret.source {
+                    SecretSource::File(path) => Some((path, filled)),
+                    _ => None,
+                })
+            })
+        };
+        while files().next().is_some() {
+            tokio::time::sleep(ROTATION_POLL).await;
+            let is_stale = |(path, filled): (&PathBuf, &String)| {
+                self.secrets.read_file(path).is_ok_and(|now| !filled.contains(now.expose_secret()))
+            };
+            if files().any(is_stale) {
+                return;
+            }
+        }
+        std::future::pending().await
     }
 
     /// `remote` answered 401, so what is cached for it may have been revoked.

@@ -1,5 +1,8 @@
 //! Messages for the operator, on standard error.
 
+use std::sync::Arc;
+
+use leastwise::secrets::Secrets;
 use leastwise_core::text::visible;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
@@ -13,11 +16,12 @@ const LINE_CHARS: usize = 4096;
 pub struct Diagnostics {
     prefix: String,
     queue: mpsc::Sender<String>,
+    pub secrets: Arc<Secrets>,
 }
 
 impl Diagnostics {
     /// The task ends once every copy is dropped and every line written.
-    pub fn start() -> (Self, JoinHandle<()>) {
+    pub fn start(secrets: Arc<Secrets>) -> (Self, JoinHandle<()>) {
         let (queue, mut queued) = mpsc::channel(QUEUED_LINES);
         let writer = tokio::spawn(async move {
             let (mut stderr, mut lines) = (tokio::io::stderr(), Vec::<String>::new());
@@ -27,16 +31,17 @@ impl Diagnostics {
                 lines.clear();
             }
         });
-        (Self { prefix: "leastwise: ".into(), queue }, writer)
+        (Self { prefix: "leastwise: ".into(), queue, secrets }, writer)
     }
 
     /// For what a server itself says.
     pub fn voice_of(&self, server: &str) -> Self {
-        Self { prefix: format!("[{}] ", visible(server)), queue: self.queue.clone() }
+        Self { prefix: format!("[{}] ", visible(server)), ..self.clone() }
     }
 
     pub fn say(&self, text: &str) {
         if let Ok(slot) = self.queue.try_reserve() {
+            let text = self.secrets.redact(text);
             let text: String = text.trim_end().chars().take(LINE_CHARS).collect();
             slot.send(format!("{}{}\n", self.prefix, visible(&text)));
         }

@@ -9,6 +9,7 @@ mod diagnostics;
 mod lines;
 mod protocol;
 mod raw;
+mod redact;
 mod relay;
 mod request;
 mod salvage;

@@ -35,6 +35,12 @@ impl Policy {
         tools
     }
 
+    /// The API that has a tool of this name.
+    pub fn api_of(&self, tool: &str) -> Option<&Server> {
+        let owner = self.tools.get(tool).filter(|tool| tool.route.is_some())?.server.as_ref()?;
+        self.servers.iter().find(|server| server.name == *owner)
+    }
+
     /// The request for the judged arguments of a tool, named as clients name it.
     pub fn api_request(&self, tool: &str, args: &Object) -> Result<ApiRequest, String> {
         let request = self.tool(None, tool).api_request(args);

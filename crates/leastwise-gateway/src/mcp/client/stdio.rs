@@ -32,7 +32,7 @@ pub async fn serve_stdio(mut gate: Gate, caller: Caller) -> io::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hang_up = signal(SignalKind::hangup())?;
-    let (diagnostics, diagnostics_written) = Diagnostics::start();
+    let (diagnostics, diagnostics_written) = Diagnostics::start(Arc::clone(gate.secrets()));
     let reporter = diagnostics.clone();
     gate.on_problem(move |problem| problem.lines().for_each(|line| reporter.say(line)));
     let relay = Arc::new(Relay::start(Arc::new(gate), diagnostics));

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use leastwise::secrets::Secrets;
 use leastwise::{Builtin, Call, Caller, Decision, Found, Outcome, Permit, Runner, Step};
 use leastwise_core::json::Object;
 use leastwise_core::text::quote;
 
 use super::documents::Documents;
-use super::{Relay, denial, tools};
+use super::{Relay, api, denial, tools};
 use crate::builtin::{self, Failure};
 use crate::mcp::protocol::{self, Reply};
 use crate::mcp::raw::Members;
@@ -94,6 +95,10 @@ impl Relay {
         let work = async {
             match permit.runner() {
                 Runner::Builtin(tool) => self.run_builtin(*tool, &permit, turn).await,
+                Runner::Server { .. } if let Some(api) = api::of(&permit) => {
+                    drop(turn);
+                    self.call_api(&permit, api).await
+                }
                 Runner::Server { tool, .. } => {
                     params.insert("name", tool.as_str());
                     params.insert("arguments", permit.args().clone());
@@ -144,7 +149,7 @@ impl Relay {
     /// Ends the permit, and gives what may be released.
     pub(super) async fn finish(&self, permit: Permit, ran: Ran) -> Ran {
         let finishing = self.ask_gate(move |gate| {
-            let outcome = ran.outcome();
+            let outcome = ran.outcome(gate.secrets());
             match ran {
                 Ran::Answered(Ok(result)) if permit.filters_result() && !is_error(&result) => {
                     let mut documents = Documents::of(&result);
@@ -169,7 +174,9 @@ impl Relay {
 }
 
 impl Ran {
-    fn outcome(&self) -> Outcome {
+    fn outcome(&self, secrets: &Secrets) -> Outcome {
+        // A quotation is cut short, perhaps in the middle of a secret.
+        let quote = |text: &str| quote(&secrets.redact(text));
         match self {
             Self::Answered(Ok(result)) if is_error(result) => {
                 let blocks: Vec<Members> = result.get("content").unwrap_or_default();

@@ -1,5 +1,6 @@
 //! Puts each request before the gate, and carries out what it permits.
 
+mod api;
 mod call;
 mod documents;
 mod items;
@@ -13,14 +14,19 @@ use tokio::sync::{Mutex, broadcast};
 
 use super::diagnostics::Diagnostics;
 use super::protocol::{Feature, List, Reply};
+use super::redact;
 use super::request::{Action, Request};
 use super::upstream::{Fleet, Lineup};
+use crate::api::Apis;
+use crate::credentials::Credentials;
 
 const QUEUED_CHANGES: usize = 64;
 
 /// Holds nothing about any one client, so many can share it.
 pub struct Relay {
     gate: Arc<Gate>,
+    credentials: Arc<Credentials>,
+    apis: Apis,
     fleet: Mutex<Fleet>,
     changes: broadcast::Sender<Feature>,
     diagnostics: Diagnostics,
@@ -30,12 +36,29 @@ impl Relay {
     /// Starts the policy's servers, without waiting for them.
     pub fn start(gate: Arc<Gate>, diagnostics: Diagnostics) -> Self {
         let changes = broadcast::Sender::new(QUEUED_CHANGES);
-        let fleet = Mutex::new(Fleet::start(gate.policy(), changes.clone(), diagnostics.clone()));
-        Self { gate, fleet, changes, diagnostics }
+        let credentials = Arc::new(Credentials::new(&gate));
+        let fleet = Fleet::start(
+            gate.policy(),
+            Arc::clone(&credentials),
+            changes.clone(),
+            diagnostics.clone(),
+        );
+        Self {
+            gate,
+            credentials,
+            apis: Apis::default(),
+            fleet: Mutex::new(fleet),
+            changes,
+            diagnostics,
+        }
     }
 
     /// `None` if the request was cancelled. Run it to its end, so that its outcome is recorded.
     pub async fn serve(&self, request: Request) -> Option<Reply> {
+        Some(redact::reply(self.gate.secrets(), self.dispatch(request).await?))
+    }
+
+    async fn dispatch(&self, request: Request) -> Option<Reply> {
         let Request { caller, action, exchange, turn } = request;
         match action {
             Action::List { list: List::TOOLS, cursor } => {

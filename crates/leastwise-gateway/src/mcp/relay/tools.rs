@@ -44,6 +44,12 @@ impl Relay {
             let definition = Members::parse(&builtin::definition(*tool).to_string());
             add(None, tool.name().into(), definition.unwrap_or_default());
         }
+        for server in policy.servers().iter().filter(|server| server.is_api()) {
+            for (name, definition) in policy.api_tools(server) {
+                let definition = Members::parse(&definition.to_string()).unwrap_or_default();
+                add(Some(&server.name), format!("{}{name}", server.prefix), definition);
+            }
+        }
         for (server, upstream) in lineup.servers() {
             for tool in upstream.tools().unwrap_or_default().iter() {
                 let name = format!("{}{}", server.prefix, tool.key);
@@ -91,7 +97,8 @@ pub(super) async fn route<'a>(
             upstream.tools().is_some_and(|tools| tools.iter().any(|t| Some(&*t.key) == own))
         });
         let servers = listing.map(|(server, _)| Some(server.name.as_str()));
-        builtin.map(|_| None).into_iter().chain(servers).collect()
+        let api = policy.api_of(tool).map(|server| Some(server.name.as_str()));
+        builtin.map(|_| None).into_iter().chain(api).chain(servers).collect()
     };
 
     join_all(upstreams().map(|upstream| timeout_at(upstream.expected_by, upstream.settled())))

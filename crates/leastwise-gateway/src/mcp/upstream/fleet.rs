@@ -9,6 +9,7 @@ use tokio::task::JoinHandle;
 
 use super::supervisor::Supervisor;
 use super::{Phase, Upstream};
+use crate::credentials::Credentials;
 use crate::mcp::diagnostics::Diagnostics;
 use crate::mcp::protocol::Feature;
 
@@ -18,6 +19,7 @@ pub struct Fleet {
     supervisors: HashMap<String, JoinHandle<()>>,
     changes: broadcast::Sender<Feature>,
     diagnostics: Diagnostics,
+    credentials: Arc<Credentials>,
     closed: bool,
 }
 
@@ -29,7 +31,7 @@ pub struct Lineup {
 
 impl Lineup {
     pub fn servers(&self) -> impl Iterator<Item = (&Server, &Upstream)> {
-        self.policy.servers().iter().zip(self.upstreams.iter().map(Arc::as_ref))
+        spoken_to(&self.policy).zip(self.upstreams.iter().map(Arc::as_ref))
     }
 
     /// The upstream that runs `server` exactly as it is described.
@@ -42,12 +44,19 @@ impl Lineup {
 impl Fleet {
     pub fn start(
         policy: Arc<Policy>,
+        credentials: Arc<Credentials>,
         changes: broadcast::Sender<Feature>,
         diagnostics: Diagnostics,
     ) -> Self {
         let lineup = Arc::new(Lineup { policy: Arc::clone(&policy), upstreams: Vec::new() });
-        let mut fleet =
-            Self { lineup, supervisors: HashMap::new(), changes, diagnostics, closed: false };
+        let mut fleet = Self {
+            lineup,
+            supervisors: HashMap::new(),
+            changes,
+            diagnostics,
+            credentials,
+            closed: false,
+        };
         fleet.adopt(policy);
         fleet
     }
@@ -77,7 +86,7 @@ impl Fleet {
 
     fn adopt(&mut self, policy: Arc<Policy>) {
         let old = Arc::clone(&self.lineup);
-        let servers = policy.servers().iter();
+        let servers = spoken_to(&policy);
         let upstreams: Vec<_> = servers
             .map(|server| old.running(server).unwrap_or_else(|| self.launch(server)))
             .collect();
@@ -95,6 +104,7 @@ impl Fleet {
             upstream: Arc::clone(&upstream),
             changes: self.changes.clone(),
             diagnostics: self.diagnostics.clone(),
+            credentials: Arc::clone(&self.credentials),
             announced: None,
         };
         let predecessor = self.supervisors.remove(&server.name);
@@ -108,4 +118,9 @@ impl Fleet {
         self.supervisors.insert(server.name.clone(), task);
         upstream
     }
+}
+
+/// A plain API speaks no MCP, and has no upstream.
+fn spoken_to(policy: &Policy) -> impl Iterator<Item = &Server> {
+    policy.servers().iter().filter(|server| !server.is_api())
 }

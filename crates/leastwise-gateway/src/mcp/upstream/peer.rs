@@ -12,6 +12,7 @@ use tokio::time::timeout;
 use crate::mcp::diagnostics::Diagnostics;
 use crate::mcp::protocol::{self, Feature, Reply, code, meta};
 use crate::mcp::raw::{Members, Raw};
+use crate::mcp::redact;
 use crate::mcp::request::{Cancel, Exchange};
 
 const QUEUED_ASIDES: usize = 1024;
@@ -97,9 +98,10 @@ impl Peer {
         // If the transport is gone, `close` is about to say why.
         let _ = timeout(patience, self.requests.send(message)).await.map_err(silent)?;
         pending.cancellable = method != "initialize";
+        let mut narration = redact::Narration::new(&self.voice.secrets);
         while let Some(update) = timeout(patience, progressed.recv()).await.map_err(silent)? {
             if let Some(progress) = &exchange.progress {
-                progress.report(update).await;
+                progress.report(narration.next(update)).await;
             }
         }
         replied.try_recv().unwrap_or_else(|_| Err(Fault("was stopped".into())))
@@ -128,7 +130,9 @@ impl Peer {
             Some(_) => {}
             None => {
                 let Some(id) = message.get("id") else { return false };
-                let reply = message.get("error").map(Err).or_else(|| message.get("result").map(Ok));
+                // An error may be quoted and cut short, which would leave part of a secret.
+                let error = message.get("error").map(|e| redact::members(&self.voice.secrets, e));
+                let reply = error.map(Err).or_else(|| message.get("result").map(Ok));
                 return self.settle(id, reply.ok_or_else(|| Fault("sent an empty answer".into())));
             }
         }
@@ -146,6 +150,10 @@ impl Peer {
         for waiter in waiting.into_iter().flat_map(HashMap::into_values) {
             let _ = waiter.reply.send(Err(fault.clone()));
         }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        lock(&self.waiting).as_ref().is_ok_and(HashMap::is_empty)
     }
 
     pub fn is_closed(&self) -> bool {

@@ -1,11 +1,12 @@
 //! A server's process group, from its start to the death of everything in it.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use leastwise_core::policy::Launch;
+use leastwise_core::policy::Program;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
@@ -34,7 +35,7 @@ pub struct Pipes {
 }
 
 impl Process {
-    pub fn spawn(launch: &Launch) -> io::Result<(Self, Pipes)> {
+    pub fn spawn(launch: &Program, env: &BTreeMap<String, String>) -> io::Result<(Self, Pipes)> {
         let (program, args) =
             launch.command.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
         let watchdog = Command::new("/bin/sh")
@@ -56,7 +57,7 @@ impl Process {
             .current_dir(&launch.cwd)
             .env_clear()
             .envs(inherited())
-            .envs(&launch.env)
+            .envs(env)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

@@ -159,6 +159,10 @@ impl Session {
         !self.peer.is_closed()
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.peer.is_idle()
+    }
+
     /// Whether it has answered any request of a client.
     pub fn has_served(&self) -> bool {
         self.has_served.load(Ordering::Relaxed)

@@ -1,11 +1,12 @@
 //! The stdio transport to a server.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use leastwise_core::json::Json;
-use leastwise_core::policy::Launch;
+use leastwise_core::policy::Program;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::task::JoinHandle;
@@ -32,8 +33,12 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn open(launch: &Launch, voice: &Diagnostics) -> io::Result<Self> {
-        let (process, pipes) = Process::spawn(launch)?;
+    pub fn open(
+        program: &Program,
+        env: &BTreeMap<String, String>,
+        voice: &Diagnostics,
+    ) -> io::Result<Self> {
+        let (process, pipes) = Process::spawn(program, env)?;
         let (peer, outgoing) = Peer::new(voice.clone());
         Ok(Self {
             process,

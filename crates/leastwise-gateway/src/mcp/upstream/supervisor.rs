@@ -4,6 +4,8 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use leastwise::Caller;
+use leastwise_core::policy::Transport;
 use leastwise_core::text::quote;
 use tokio::sync::broadcast;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -12,6 +14,7 @@ use super::peer::{Fault, Peer};
 use super::session::Session;
 use super::stdio::Connection;
 use super::{Phase, Tools, Upstream};
+use crate::credentials::Credentials;
 use crate::mcp::diagnostics::Diagnostics;
 use crate::mcp::protocol::{Feature, List};
 
@@ -26,6 +29,7 @@ pub struct Supervisor {
     pub upstream: Arc<Upstream>,
     pub changes: broadcast::Sender<Feature>,
     pub diagnostics: Diagnostics,
+    pub credentials: Arc<Credentials>,
     /// The tools that clients were last told to fetch.
     pub announced: Option<Tools>,
 }
@@ -35,12 +39,27 @@ impl Supervisor {
     pub async fn run(mut self) {
         let upstream = Arc::clone(&self.upstream);
         let voice = self.diagnostics.voice_of(&upstream.name);
+        let Transport::Stdio(program) = &upstream.launch.transport else {
+            let fault = Fault("is on HTTP, which the gateway does not speak".into());
+            return upstream.enter(Phase::Down { fault, restart: Instant::now() + MAX_BACKOFF });
+        };
+        let credentials = Arc::clone(&self.credentials);
         let mut backoff = Duration::ZERO;
         while !upstream.is_retired() {
             let started = Instant::now();
-            let mut connection = Connection::open(&upstream.launch, &voice);
+            let nobody = Caller::default();
+            let env = tokio::select! {
+                env = credentials.env(program, &nobody) => env,
+                () = upstream.retired() => return,
+            };
+            let mut connection = env.and_then(|env| {
+                let opened = Connection::open(program, &env, &voice);
+                Ok((opened.map_err(|error| error.to_string())?, env))
+            });
             let fault = match &mut connection {
-                Ok(connection) => self.attend(connection).await,
+                Ok((connection, env)) => {
+                    self.attend(connection, credentials.rotated(program, env)).await
+                }
                 Err(error) => Fault(format!("could not be started: {error}")),
             };
             let served = upstream.running().is_some_and(|session| session.has_served());
@@ -55,7 +74,7 @@ impl Supervisor {
             }
             upstream.enter(Phase::Down { fault: fault.clone(), restart });
             self.announced.get_or_insert_default();
-            if let Ok(connection) = connection {
+            if let Ok((connection, _)) = connection {
                 connection.peer.close(&fault);
                 connection.close().await;
             }
@@ -68,10 +87,17 @@ impl Supervisor {
     }
 
     /// Serves through one connection until it is of no more use, and says why.
-    async fn attend(&mut self, connection: &mut Connection) -> Fault {
+    async fn attend(&mut self, connection: &mut Connection, rotated: impl Future) -> Fault {
         let (upstream, peer) = (Arc::clone(&self.upstream), Arc::clone(&connection.peer));
+        let outdated = async {
+            rotated.await;
+            while !upstream.running().is_some_and(|session| session.is_idle()) {
+                sleep(CHANGE_INTERVAL).await;
+            }
+        };
         tokio::select! {
             fault = connection.ended() => fault,
+            () = outdated => Fault("holds a secret that has been rotated".into()),
             Err(fault) = self.converse(peer) => fault,
             () = upstream.retired() => super::stopped(),
         }
