@@ -80,7 +80,8 @@ impl Site {
     /// A page can point its own name at this machine, which an address or `localhost` rules out.
     fn answers_to(&self, authority: &Authority) -> bool {
         let name = authority.host();
-        if authority.as_str().contains('@') {
+        let is_plain = authority.as_str() == name || authority.port_u16().is_some();
+        if !is_plain || authority.as_str().contains('@') {
             return false;
         }
         let is_address =
