@@ -8,3 +8,4 @@ mod demo;
 mod lint;
 mod mcp;
 mod project;
+mod serve;
