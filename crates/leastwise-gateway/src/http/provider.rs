@@ -7,12 +7,13 @@ use leastwise::Json;
 use leastwise::identity::ProviderKeys;
 use leastwise_core::policy::{Identity, Rate};
 use leastwise_core::text::quote;
-use reqwest::{Client, StatusCode, redirect};
+use reqwest::StatusCode;
 use tokio::sync::Mutex;
 use url::Url;
 
 use super::Front;
 use super::usage::Bucket;
+use crate::outbound;
 
 /// How long a key may be trusted after a reachable provider has withdrawn it.
 const REFRESH: Duration = Duration::from_secs(300);
@@ -81,13 +82,7 @@ impl History {
 
 async fn keys(issuer: &str) -> Result<ProviderKeys, String> {
     let home = Url::parse(issuer).map_err(|error| error.to_string())?;
-    let mut builder = Client::builder().no_proxy().redirect(redirect::Policy::none());
-    if home.scheme() == "http" {
-        // A provider on this machine needs no certificate store, and there may be none.
-        builder = builder.tls_certs_only([]);
-    }
-    let client = builder.build().map_err(describe)?;
-    let metadata = discover(&client, &home).await?;
+    let metadata = discover(&home).await?;
     let field = |name| metadata.get(name).and_then(Json::as_str).unwrap_or_default();
     if field("issuer") != issuer {
         return Err(format!(
@@ -102,13 +97,12 @@ async fn keys(issuer: &str) -> Result<ProviderKeys, String> {
     let address = address.ok_or_else(|| {
         format!("its jwks_uri, {}, is not an https URL", quote(field("jwks_uri")))
     })?;
-    let document =
-        get(&client, &address).await?.ok_or_else(|| format!("{address} is not found"))?;
-    ProviderKeys::parse(issuer, &document).map_err(|cause| format!("{address}: {cause}"))
+    let document = get(&address).await?.ok_or_else(|| format!("{address} is not found"))?;
+    ProviderKeys::parse(issuer, document.as_bytes()).map_err(|cause| format!("{address}: {cause}"))
 }
 
 /// OpenID Connect Discovery, then RFC 8414.
-async fn discover(client: &Client, issuer: &Url) -> Result<Json, String> {
+async fn discover(issuer: &Url) -> Result<Json, String> {
     let path = issuer.path().trim_end_matches('/');
     let paths = [
         format!("{path}/.well-known/openid-configuration"),
@@ -117,7 +111,7 @@ async fn discover(client: &Client, issuer: &Url) -> Result<Json, String> {
     for path in paths {
         let mut address = issuer.clone();
         address.set_path(&path);
-        if let Some(document) = get(client, &address).await? {
+        if let Some(document) = get(&address).await? {
             return Json::parse(document).map_err(|error| format!("{address}: {error}"));
         }
     }
@@ -125,25 +119,13 @@ async fn discover(client: &Client, issuer: &Url) -> Result<Json, String> {
 }
 
 /// `None` if there is no such document.
-async fn get(client: &Client, address: &Url) -> Result<Option<Vec<u8>>, String> {
-    let mut response = client.get(address.clone()).send().await.map_err(describe)?;
-    match response.status() {
-        StatusCode::OK => {}
+async fn get(address: &Url) -> Result<Option<String>, String> {
+    let client = outbound::build(outbound::builder(address)).await?;
+    let response = client.get(address.clone()).send().await.map_err(outbound::cause)?;
+    let document = match response.status() {
+        StatusCode::OK => outbound::text(response, MAX_DOCUMENT_BYTES).await,
         StatusCode::NOT_FOUND => return Ok(None),
         status => return Err(format!("{address} answered {status}")),
-    }
-    let mut document = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(describe)? {
-        document.extend_from_slice(&chunk);
-        if document.len() > MAX_DOCUMENT_BYTES {
-            return Err(format!("{address} is larger than {} MiB", MAX_DOCUMENT_BYTES >> 20));
-        }
-    }
-    Ok(Some(document))
-}
-
-/// The innermost cause, which is the one that says what to mend.
-fn describe(error: reqwest::Error) -> String {
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
+    };
+    document.map(Some).map_err(|cause| format!("{address}: {cause}"))
 }
