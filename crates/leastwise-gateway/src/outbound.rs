@@ -5,11 +5,15 @@ use std::error::Error;
 use std::time::Duration;
 
 use reqwest::{Client, ClientBuilder, Response, redirect};
+use rustls_platform_verifier::ConfigVerifierExt;
 use tokio::sync::OnceCell;
+use tokio_rustls::rustls::ClientConfig;
 use url::Url;
 
 /// Shorter than common servers keep a connection, so that none is closed under a request.
 const IDLE: Duration = Duration::from_secs(4);
+
+const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Whether a connection may serve a later request, which could be another user's.
 #[derive(Clone, Copy, PartialEq)]
@@ -43,6 +47,23 @@ impl Clients {
     }
 }
 
+/// A client whose connections and TLS sessions are its own. Only the trusted roots are shared.
+pub async fn exclusive(url: &Url) -> Result<Client, String> {
+    static TLS: OnceCell<ClientConfig> = OnceCell::const_new();
+    let mut builder =
+        builder(url).http1_only().pool_idle_timeout(IDLE).connect_timeout(CONNECT_PATIENCE);
+    if url.scheme() != "http" {
+        let load = || async {
+            let loading = tokio::task::spawn_blocking(ClientConfig::with_platform_verifier);
+            loading.await.map_err(cause)?.map_err(cause)
+        };
+        let mut tls = TLS.get_or_try_init(load).await?.clone();
+        tls.resumption = Default::default();
+        builder = builder.tls_backend_preconfigured(tls);
+    }
+    builder.build().map_err(cause)
+}
+
 /// For URLs with the scheme of `url`.
 pub fn builder(url: &Url) -> ClientBuilder {
     let builder = Client::builder()
@@ -57,8 +78,8 @@ pub async fn build(builder: ClientBuilder) -> Result<Client, String> {
     tokio::task::spawn_blocking(|| builder.build().map_err(cause)).await.map_err(cause)?
 }
 
-/// A body of at most `limit` bytes, decoded by its declared charset.
-pub async fn text(mut response: Response, limit: usize) -> Result<String, String> {
+/// A body of at most `limit` bytes.
+pub async fn bytes(response: &mut Response, limit: usize) -> Result<Vec<u8>, String> {
     let too_large = || match limit >> 20 {
         0 => format!("it is larger than {} KiB", limit >> 10),
         mebibytes => format!("it is larger than {mebibytes} MiB"),
@@ -73,8 +94,13 @@ pub async fn text(mut response: Response, limit: usize) -> Result<String, String
         }
         bytes.extend_from_slice(&chunk);
     }
+    Ok(bytes)
+}
+
+/// The same, decoded by its declared charset.
+pub async fn text(mut response: Response, limit: usize) -> Result<String, String> {
     // `text` has no size limit, so it gets the bounded copy.
-    let mut bounded = http::Response::new(bytes);
+    let mut bounded = http::Response::new(bytes(&mut response, limit).await?);
     *bounded.headers_mut() = response.headers().clone();
     match Response::from(bounded).text().await.map_err(cause)? {
         text if text.contains('\0') => Err("it is binary, not text".into()),

@@ -48,6 +48,12 @@ impl Cache {
         held.insert((outcome, until)).0.clone()
     }
 
+    /// When what is held is to be renewed: long ago, if nothing is.
+    pub async fn renewal(&self, secret: &Arc<Secret>, caller: &Caller) -> Timestamp {
+        let slot = self.slot(key(secret, caller));
+        slot.lock().await.as_ref().map_or(Timestamp::MIN, |(_, until)| *until)
+    }
+
     pub fn forget(&self, secret: &Arc<Secret>, caller: &Caller) {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).remove(&key(secret, caller));
     }

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use leastwise::secrets::Secrets;
 use leastwise::{Caller, Gate};
@@ -83,6 +84,18 @@ impl Credentials {
             }
         }
         std::future::pending().await
+    }
+
+    /// Ends when a token that `env` has just exchanged for `caller` is due for renewal.
+    pub async fn expired(&self, program: &Program, caller: &Caller) {
+        let secrets = program.env.values().flat_map(SecretText::secrets);
+        let exchanged: Vec<_> = secrets.filter(|secret| secret.is_per_user()).collect();
+        let renewals = join_all(exchanged.iter().map(|secret| self.cache.renewal(secret, caller)));
+        let Some(due) = renewals.await.into_iter().min() else {
+            return std::future::pending().await;
+        };
+        let left = due.duration_since(jiff::Timestamp::now());
+        tokio::time::sleep(left.try_into().unwrap_or_default()).await;
     }
 
     /// `remote` answered 401, so what is cached for it may have been revoked.

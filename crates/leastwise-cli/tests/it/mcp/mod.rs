@@ -5,6 +5,8 @@ mod client;
 mod fixture;
 mod items;
 mod lifetime;
+mod over_http;
 mod policy;
 mod records;
 mod relaying;
+mod remote;

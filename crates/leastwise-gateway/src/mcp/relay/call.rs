@@ -33,7 +33,7 @@ impl Relay {
         exchange: &Exchange,
         mut turn: Turn,
     ) -> Option<Reply> {
-        let lineup = self.lineup().await;
+        let lineup = self.lineup().await.serving(&caller);
         let source = exchange.cancel.or(tools::route(&lineup, &caller, &tool)).await?;
         let source = source.map(|server| server.map(str::to_owned));
         turn.wait().await;
@@ -132,7 +132,7 @@ impl Relay {
     ) -> Ran {
         let upstream = match upstream_for(permit, lineup) {
             // The policy was edited since the call was routed.
-            None => upstream_for(permit, &*self.lineup().await),
+            None => upstream_for(permit, &self.lineup().await.serving(permit.caller())),
             found => found,
         };
         let Some(upstream) = upstream else {

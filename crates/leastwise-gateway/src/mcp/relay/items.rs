@@ -34,7 +34,7 @@ impl Relay {
         let cursors = cursor.map(|cursor| serde_json::from_str::<Cursors>(&cursor)).transpose();
         let cursors =
             cursors.map_err(|_| protocol::error(code::INVALID_PARAMS, "unknown cursor"))?;
-        let lineup = self.lineup().await;
+        let lineup = self.lineup().await.serving(caller);
         let is_admitted = lineup.policy.check_profile(caller).is_ok();
         let requests = sources(&lineup, list.feature).filter(|_| is_admitted).filter_map(
             |(server, upstream)| {
@@ -85,7 +85,7 @@ impl Relay {
             Item::Resource => ("resources/read", List::RESOURCES),
             Item::Prompt => ("prompts/get", List::PROMPTS),
         };
-        let lineup = self.lineup().await;
+        let lineup = self.lineup().await.serving(&caller);
         let server = exchange.cancel.or(route(&lineup, list, &target)).await?;
         let mut judged = Object::from([(list.key, target.into())]);
         if item == Item::Prompt {

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use leastwise::Caller;
 use leastwise_core::policy::{Offer, Server};
 use leastwise_core::text::quote;
-use tokio::time::{timeout, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Relay;
 use crate::builtin;
@@ -28,7 +28,7 @@ impl Relay {
         if cursor.is_some() {
             return Err(protocol::error(code::INVALID_PARAMS, "unknown cursor"));
         }
-        let lineup = self.lineup().await;
+        let lineup = self.lineup().await.serving(caller);
         let policy = &lineup.policy;
         let is_alone = policy.builtins().is_empty() && policy.servers().len() == 1;
         join_all(lineup.servers().map(|(_, upstream)| freshen(upstream, is_alone))).await;
@@ -74,7 +74,8 @@ async fn freshen(upstream: &Upstream, is_needed: bool) {
     } else if is_needed {
         upstream.settled().await;
     } else {
-        let _ = timeout_at(upstream.expected_by, upstream.settled()).await;
+        let deadline = upstream.expected_by.max(Instant::now() + RELIST_PATIENCE);
+        let _ = timeout_at(deadline, upstream.settled()).await;
     }
 }
 

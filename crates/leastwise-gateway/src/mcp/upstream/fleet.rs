@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use leastwise::Caller;
 use leastwise_core::policy::{Policy, Server};
 use tokio::sync::broadcast;
 use tokio::task::JoinHandle;
 
-use super::supervisor::Supervisor;
+use super::roster::{Lease, Roster};
+use super::supervisor::{Services, Supervisor};
 use super::{Phase, Upstream};
 use crate::credentials::Credentials;
 use crate::mcp::diagnostics::Diagnostics;
@@ -17,9 +19,7 @@ pub struct Fleet {
     lineup: Arc<Lineup>,
     /// By server name. A retired server's stays, for a successor or the shutdown to wait on.
     supervisors: HashMap<String, JoinHandle<()>>,
-    changes: broadcast::Sender<Feature>,
-    diagnostics: Diagnostics,
-    credentials: Arc<Credentials>,
+    services: Services,
     closed: bool,
 }
 
@@ -27,9 +27,30 @@ pub struct Fleet {
 pub struct Lineup {
     pub policy: Arc<Policy>,
     upstreams: Vec<Arc<Upstream>>,
+    _leases: Vec<Lease>,
 }
 
 impl Lineup {
+    fn new(policy: Arc<Policy>, upstreams: Vec<Arc<Upstream>>) -> Arc<Self> {
+        Arc::new(Self { policy, upstreams, _leases: Vec::new() })
+    }
+
+    /// The same, with the caller's own instance of each server that acts as its user.
+    pub fn serving(self: Arc<Self>, caller: &Caller) -> Arc<Self> {
+        if self.upstreams.iter().all(|upstream| upstream.roster.is_none()) {
+            return self;
+        }
+        let mut leases = Vec::new();
+        let upstreams = spoken_to(&self.policy).zip(&self.upstreams).map(|(server, shared)| {
+            let Some(roster) = &shared.roster else { return Arc::clone(shared) };
+            let (own, lease) = roster.member(server, caller);
+            leases.push(lease);
+            own
+        });
+        let upstreams = upstreams.collect();
+        Arc::new(Self { policy: Arc::clone(&self.policy), upstreams, _leases: leases })
+    }
+
     pub fn servers(&self) -> impl Iterator<Item = (&Server, &Upstream)> {
         spoken_to(&self.policy).zip(self.upstreams.iter().map(Arc::as_ref))
     }
@@ -48,13 +69,11 @@ impl Fleet {
         changes: broadcast::Sender<Feature>,
         diagnostics: Diagnostics,
     ) -> Self {
-        let lineup = Arc::new(Lineup { policy: Arc::clone(&policy), upstreams: Vec::new() });
+        let lineup = Lineup::new(Arc::clone(&policy), Vec::new());
         let mut fleet = Self {
             lineup,
             supervisors: HashMap::new(),
-            changes,
-            diagnostics,
-            credentials,
+            services: Services { changes, diagnostics, credentials },
             closed: false,
         };
         fleet.adopt(policy);
@@ -66,7 +85,7 @@ impl Fleet {
         if !self.closed && policy.hash() != self.lineup.policy.hash() {
             self.adopt(policy);
             for feature in Feature::ALL {
-                let _ = self.changes.send(feature);
+                let _ = self.services.changes.send(feature);
             }
         }
     }
@@ -95,25 +114,23 @@ impl Fleet {
                 upstream.enter(Phase::Retired);
             }
         }
-        self.lineup = Arc::new(Lineup { policy, upstreams });
+        self.lineup = Lineup::new(policy, upstreams);
     }
 
     fn launch(&mut self, server: &Server) -> Arc<Upstream> {
-        let upstream = Arc::new(Upstream::new(server));
-        let supervisor = Supervisor {
-            upstream: Arc::clone(&upstream),
-            changes: self.changes.clone(),
-            diagnostics: self.diagnostics.clone(),
-            credentials: Arc::clone(&self.credentials),
-            announced: None,
-        };
+        let roster = server.is_per_user().then(|| Arc::new(Roster::new(self.services.clone())));
+        let upstream = Arc::new(Upstream { roster, ..Upstream::new(server, None) });
+        let (supervised, services) = (Arc::clone(&upstream), self.services.clone());
         let predecessor = self.supervisors.remove(&server.name);
         let task = tokio::spawn(async move {
             // It may hold a port or a lock that the new one needs.
             if let Some(predecessor) = predecessor {
                 let _ = predecessor.await;
             }
-            supervisor.run().await;
+            match supervised.roster.clone() {
+                Some(roster) => roster.tend(supervised).await,
+                None => Supervisor::new(&supervised, services, None).run().await,
+            }
         });
         self.supervisors.insert(server.name.clone(), task);
         upstream

@@ -1,8 +1,12 @@
 //! The servers behind the gate.
 
+mod connection;
+mod entry;
 mod fleet;
+mod http;
 mod peer;
 mod process;
+mod roster;
 mod session;
 mod stdio;
 mod supervisor;
@@ -10,17 +14,20 @@ mod supervisor;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leastwise_core::json::Object;
-use leastwise_core::policy::{Launch, Server};
+use leastwise::Caller;
+use leastwise_core::json::{Json, Object};
+use leastwise_core::policy::{Launch, Server, Transport};
 use leastwise_core::text::quote;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::protocol::{List, Reply};
+use super::protocol::Reply;
 use super::request::{Exchange, Turn};
+use entry::Entry;
 pub use fleet::{Fleet, Lineup};
 pub use peer::Fault;
-use session::{Entry, Session};
+use roster::Roster;
+use session::Session;
 
 /// How long a server that has yet to start may hold up what other servers could answer.
 const START_GRACE: Duration = Duration::from_secs(8);
@@ -35,6 +42,10 @@ pub struct Upstream {
     pub launch: Launch,
     /// Past this, nothing waits for its first start except requests that need this very server.
     pub expected_by: Instant,
+    /// Whose credential this instance carries, if it is one user's.
+    pub owner: Option<Caller>,
+    /// Set if this only stands for its users' instances, and never starts.
+    roster: Option<Arc<Roster>>,
     state: watch::Sender<State>,
 }
 
@@ -43,6 +54,9 @@ struct State {
     /// Kept while the server is down, so that a crash does not change what clients see.
     tools: Option<Tools>,
     has_failed: bool,
+    starts: u64,
+    /// A request is waiting for the next start.
+    is_wanted: bool,
 }
 
 #[derive(Clone)]
@@ -54,17 +68,23 @@ enum Phase {
 }
 
 impl Upstream {
-    fn new(server: &Server) -> Self {
-        let state = State { phase: Phase::Starting, tools: None, has_failed: false };
+    fn new(server: &Server, owner: Option<Caller>) -> Self {
+        let phase = match server.is_per_user() {
+            true => Phase::Down { fault: Fault("needs a user".into()), restart: Instant::now() },
+            false => Phase::Starting,
+        };
+        let state = State { phase, tools: None, has_failed: false, starts: 0, is_wanted: false };
         Self {
             name: server.name.clone(),
             launch: server.launch.clone(),
             expected_by: Instant::now() + START_GRACE,
+            owner,
+            roster: None,
             state: watch::Sender::new(state),
         }
     }
 
-    /// Sends a client's request, once: whatever happens to the server, it is not sent again.
+    /// Sends a client's request, again only if the server turned it away with its session.
     pub async fn request(
         &self,
         method: &str,
@@ -72,23 +92,63 @@ impl Upstream {
         exchange: &Exchange,
         turn: Turn,
     ) -> Result<Reply, String> {
-        let session = self.session().await.map_err(|fault| self.blame(&fault))?;
+        let judged = self.tools();
+        let tool = params.get("name").and_then(Json::as_str).filter(|_| method == "tools/call");
+        let tool = tool.map(str::to_owned);
+        let is_remote = !matches!(self.launch.transport, Transport::Stdio(_));
+        let spare = is_remote.then(|| params.clone());
+        let open =
+            async || {
+                let session = self.session().await.map_err(|fault| self.blame(&fault))?;
+                match tool.as_ref().is_none_or(|tool| is_unchanged(tool, &judged, &self.tools())) {
+                    true => Ok(session),
+                    false => Err(self
+                        .blame(&Fault::unsent("has just listed this tool anew, so call it again"))),
+                }
+            };
+        let session = open().await?;
         drop(turn);
-        session.request(method, params, exchange, self.launch.timeout).await.map_err(|fault| {
-            format!("{}. The call may have taken effect, and was not retried.", self.blame(&fault))
+        let mut outcome = session.request(method, params, exchange, self.launch.timeout).await;
+        if let (Err(fault), Some(params)) = (&outcome, spare)
+            && fault.is_unsent()
+            && !session.is_open()
+        {
+            outcome = open().await?.request(method, params, exchange, self.launch.timeout).await;
+        }
+        outcome.map_err(|fault| match fault.is_unsent() {
+            true => format!("{}.", self.blame(&fault)),
+            false => {
+                format!(
+                    "{}. The call may have taken effect, and was not retried.",
+                    self.blame(&fault)
+                )
+            }
         })
     }
 
     /// The running session, waiting through at most one start.
     pub async fn session(&self) -> Result<Arc<Session>, Fault> {
         let mut state = self.state.subscribe();
-        let mut saw_start = false;
+        let (mut saw_start, starts) = (false, state.borrow().starts);
         loop {
-            let phase = state.borrow_and_update().phase.clone();
+            let phase = {
+                let state = state.borrow_and_update();
+                saw_start |= state.starts != starts;
+                state.phase.clone()
+            };
             match phase {
                 Phase::Running(session) if session.is_open() => return Ok(session),
                 Phase::Running(_) => {}
                 Phase::Starting => saw_start = true,
+                Phase::Down { fault, .. } if self.starts_on_demand() || self.roster.is_some() => {
+                    if saw_start || self.roster.is_some() {
+                        return Err(fault);
+                    }
+                    self.state.send_if_modified(|state| {
+                        let is_down = matches!(state.phase, Phase::Down { .. });
+                        is_down && !std::mem::replace(&mut state.is_wanted, true)
+                    });
+                }
                 Phase::Down { fault, restart } => {
                     let wait = restart.saturating_duration_since(Instant::now());
                     if saw_start || wait > RESTART_WAIT {
@@ -111,6 +171,9 @@ impl Upstream {
 
     /// Waits until the first start has succeeded or failed.
     pub async fn settled(&self) {
+        if self.starts_on_demand() || self.roster.is_some() {
+            return drop(self.session().await);
+        }
         self.until(|state| state.has_failed || !matches!(state.phase, Phase::Starting)).await;
     }
 
@@ -122,7 +185,7 @@ impl Upstream {
     /// Asks a running server for its tools again.
     pub async fn relist(&self) {
         if let Some(session) = self.running()
-            && let Ok(tools) = session.whole_list(List::TOOLS).await
+            && let Ok(tools) = session.tools().await
         {
             self.set_tools(tools);
         }
@@ -139,10 +202,26 @@ impl Upstream {
     fn enter(&self, phase: Phase) {
         self.state.send_modify(|state| {
             state.has_failed |= matches!(phase, Phase::Down { .. });
+            if matches!(phase, Phase::Starting) {
+                (state.starts, state.is_wanted) = (state.starts + 1, false);
+            }
             if !matches!(state.phase, Phase::Retired) {
                 state.phase = phase;
             }
         });
+    }
+
+    /// A request may try it at once: no process is started, or only its own user's.
+    fn starts_on_demand(&self) -> bool {
+        self.owner.is_some() || !matches!(self.launch.transport, Transport::Stdio(_))
+    }
+
+    fn is_live(&self) -> bool {
+        matches!(self.state.borrow().phase, Phase::Starting | Phase::Running(_))
+    }
+
+    async fn wanted(&self) {
+        self.until(|state| state.is_wanted).await;
     }
 
     fn is_retired(&self) -> bool {
@@ -156,6 +235,12 @@ impl Upstream {
     async fn until(&self, holds: impl FnMut(&State) -> bool) {
         let _ = self.state.subscribe().wait_for(holds).await;
     }
+}
+
+fn is_unchanged(tool: &str, before: &Option<Tools>, now: &Option<Tools>) -> bool {
+    let Some((before, now)) = before.as_ref().zip(now.as_ref()) else { return false };
+    let [old, new] = [before, now].map(|tools| tools.iter().filter(|entry| entry.key == tool));
+    Arc::ptr_eq(before, now) || old.eq(new)
 }
 
 fn stopped() -> Fault {

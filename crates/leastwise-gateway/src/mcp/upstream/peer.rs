@@ -1,20 +1,26 @@
 //! The requests in flight to one server, whatever carries them.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use futures_util::future::{FutureExt, OptionFuture};
 use leastwise_core::json::{Json, Object};
 use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::time::error::Elapsed;
 use tokio::time::timeout;
 
+use super::http::Link;
 use crate::mcp::diagnostics::Diagnostics;
 use crate::mcp::protocol::{self, Feature, Reply, code, meta};
 use crate::mcp::raw::{Members, Raw};
 use crate::mcp::redact;
 use crate::mcp::request::{Cancel, Exchange};
 
+const CONFIRM_PATIENCE: Duration = Duration::from_secs(10);
 const QUEUED_ASIDES: usize = 1024;
 const QUEUED_PROGRESS: usize = 512;
 /// The size past which a notification or a server's own request is ignored.
@@ -24,7 +30,27 @@ const MAX_ASIDE_BYTES: usize = 64 << 10;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fault(pub String);
 
+impl Fault {
+    /// Ends the fault of a request that the server is known not to have acted on.
+    const UNSENT: &str = "; nothing was run";
+
+    pub fn unsent(cause: &str) -> Self {
+        Self(format!("{cause}{}", Self::UNSENT))
+    }
+
+    /// For a later round of a call, whose first has run.
+    pub fn after_a_round(self) -> Self {
+        Self(self.0.trim_end_matches(Self::UNSENT).into())
+    }
+
+    pub fn is_unsent(&self) -> bool {
+        self.0.ends_with(Self::UNSENT)
+    }
+}
+
 pub struct Peer {
+    /// Over HTTP each request is posted by its caller, and the queues hold only the rest.
+    pub link: Option<Arc<Link>>,
     next_id: AtomicI64,
     /// An error once the connection has ended.
     waiting: Mutex<Result<HashMap<i64, Waiter>, Fault>>,
@@ -57,10 +83,11 @@ struct Pending<'a> {
 }
 
 impl Peer {
-    pub fn new(voice: Diagnostics) -> (Arc<Self>, Outgoing) {
+    pub fn new(voice: Diagnostics, link: Option<Arc<Link>>) -> (Arc<Self>, Outgoing) {
         let (requests, queued_requests) = mpsc::channel(1);
         let (asides, queued_asides) = mpsc::channel(QUEUED_ASIDES);
         let peer = Self {
+            link,
             next_id: AtomicI64::new(1),
             waiting: Mutex::new(Ok(HashMap::new())),
             requests,
@@ -94,12 +121,12 @@ impl Peer {
         let mut pending = Pending { peer: self, id, cancellable: false, cancel: &exchange.cancel };
         let silent = |_| Fault(format!("did not answer within {patience:?}"));
 
-        let message = protocol::notification(method, params).with("id", id);
-        // If the transport is gone, `close` is about to say why.
-        let _ = timeout(patience, self.requests.send(message)).await.map_err(silent)?;
+        let mut posting = pin!(self.send(id, method, params, patience).await.map_err(silent)?);
         pending.cancellable = method != "initialize";
         let mut narration = redact::Narration::new(&self.voice.secrets);
-        while let Some(update) = timeout(patience, progressed.recv()).await.map_err(silent)? {
+        while let Some(update) =
+            timeout(patience, beside(&mut posting, progressed.recv())).await.map_err(silent)?
+        {
             if let Some(progress) = &exchange.progress {
                 progress.report(narration.next(update)).await;
             }
@@ -107,8 +134,35 @@ impl Peer {
         replied.try_recv().unwrap_or_else(|_| Err(Fault("was stopped".into())))
     }
 
-    pub async fn notify(&self, method: &str) {
-        let _ = self.requests.send(protocol::notification(method, Object::default())).await;
+    /// Queues a request for a pipe. Over HTTP it gives the work of posting it and reading the
+    /// answer, to be done `beside` the wait.
+    async fn send(
+        &self,
+        id: i64,
+        method: &str,
+        params: Object,
+        patience: Duration,
+    ) -> Result<impl Future<Output = Infallible>, Elapsed> {
+        let labels = self.link.as_ref().map(|link| (link, link.labels(method, &params)));
+        let is_first = params.get("requestState").or(params.get("inputResponses")).is_none();
+        let message = protocol::notification(method, params).with("id", id);
+        let post = match labels {
+            Some((link, labels)) => {
+                Some(link.exchange(self, id, labels, message, is_first).boxed())
+            }
+            // If the transport is gone, `close` is about to say why.
+            None => timeout(patience, self.requests.send(message)).await.map(|_| None)?,
+        };
+        Ok(OptionFuture::from(post).then(|_| std::future::pending()))
+    }
+
+    /// Ends a legacy handshake, ahead of any later request.
+    pub async fn confirm(&self) {
+        let message = protocol::notification("notifications/initialized", Object::default());
+        if let Some(link) = &self.link {
+            let _ = timeout(CONFIRM_PATIENCE, link.tell(&message)).await;
+        }
+        let _ = self.requests.send(message).await;
     }
 
     /// Sends a request that stays open, and whose answer does not matter.
@@ -157,7 +211,19 @@ impl Peer {
     }
 
     pub fn is_closed(&self) -> bool {
-        lock(&self.waiting).is_err()
+        lock(&self.waiting).is_err() || self.link.as_ref().is_some_and(|link| link.has_lapsed())
+    }
+
+    pub fn voice(&self) -> &Diagnostics {
+        &self.voice
+    }
+
+    pub fn note_change(&self, feature: Feature) {
+        let mut changed = lock(&self.changed);
+        if !changed.contains(&feature) {
+            changed.push(feature);
+        }
+        self.change.notify_one();
     }
 
     fn receive_aside(&self, method: &str, message: &Members) {
@@ -182,11 +248,7 @@ impl Peer {
         } else if let Some(feature) =
             Feature::ALL.into_iter().find(|f| f.changed_method() == method)
         {
-            let mut changed = lock(&self.changed);
-            if !changed.contains(&feature) {
-                changed.push(feature);
-            }
-            self.change.notify_one();
+            self.note_change(feature);
         }
     }
 
@@ -226,6 +288,17 @@ pub fn set_meta(params: &mut Object, key: &str, value: Json) {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+async fn beside<T>(
+    work: &mut (impl Future<Output = Infallible> + Unpin),
+    wait: impl Future<Output = T>,
+) -> T {
+    tokio::select! {
+        biased;
+        never = work => match never {},
+        done = wait => done,
+    }
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

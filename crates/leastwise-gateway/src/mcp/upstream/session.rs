@@ -8,6 +8,7 @@ use std::time::Duration;
 use leastwise_core::json::{Json, Object};
 use leastwise_core::text::quote;
 
+use super::entry::Entry;
 use super::peer::{Fault, Peer, set_meta};
 use super::stdio::MAX_MESSAGE_BYTES;
 use crate::mcp::protocol::{self, Feature, LEGACY, List, MODERN, NEWEST_LEGACY, Reply, meta};
@@ -16,6 +17,9 @@ use crate::mcp::request::Exchange;
 
 /// Long enough for `npx` or `uvx` to download a server.
 pub const START_PATIENCE: Duration = Duration::from_secs(120);
+const HTTP_START_PATIENCE: Duration = Duration::from_secs(30);
+/// A server that is silent this long about `server/discover` is tried as a legacy one.
+const PROBE_PATIENCE: Duration = Duration::from_secs(3);
 const LIST_PATIENCE: Duration = Duration::from_secs(30);
 const MAX_PAGES: usize = 1000;
 /// How often a modern server may ask to be called again with its `requestState`.
@@ -28,13 +32,6 @@ pub struct Session {
     has_served: AtomicBool,
 }
 
-/// A tool, prompt or resource as its server lists it.
-#[derive(Clone, PartialEq)]
-pub struct Entry {
-    pub key: String,
-    pub definition: Members,
-}
-
 pub struct Page {
     pub entries: Vec<Entry>,
     pub next: Option<String>,
@@ -44,6 +41,7 @@ pub struct Page {
 impl Session {
     /// Opens with `initialize`, which a modern server must answer with an error. The other order
     /// is not safe: legacy servers meet an early `server/discover` with silence or by exiting.
+    /// Over HTTP it is safe, and comes first, so that a server of both eras needs no session.
     pub async fn open(peer: Arc<Peer>) -> Result<Self, Fault> {
         let mut session = Self {
             peer,
@@ -51,28 +49,35 @@ impl Session {
             capabilities: Members::default(),
             has_served: AtomicBool::new(false),
         };
+        let mut patience = START_PATIENCE;
+        if session.peer.link.is_some() {
+            patience = HTTP_START_PATIENCE;
+            if session.discover(PROBE_PATIENCE).await.is_ok_and(|is_modern| is_modern) {
+                return Ok(session);
+            }
+            session.modern = false;
+        }
         let hello = Object::from([
             ("protocolVersion", NEWEST_LEGACY.into()),
             ("capabilities", Object::default().into()),
             ("clientInfo", protocol::implementation()),
         ]);
-        match session.send("initialize", hello, &Exchange::default(), START_PATIENCE).await? {
+        match session.send("initialize", hello, &Exchange::default(), patience).await? {
             Ok(welcome) => {
                 session.capabilities = welcome.get("capabilities").unwrap_or_default();
-                if welcome.has("protocolVersion", MODERN) {
-                    session.modern = true;
-                } else if !LEGACY.iter().any(|known| welcome.has("protocolVersion", known)) {
-                    let version = welcome.text("protocolVersion").unwrap_or_default();
-                    return Err(Fault(format!(
-                        "speaks an unknown MCP revision, {}",
-                        quote(version)
-                    )));
-                }
-                session.peer.notify("notifications/initialized").await;
+                let mut known = LEGACY.into_iter().chain([MODERN]);
+                let Some(revision) = known.find(|known| welcome.has("protocolVersion", known))
+                else {
+                    let version = quote(welcome.text("protocolVersion").unwrap_or_default());
+                    return Err(Fault(format!("speaks an unknown MCP revision, {version}")));
+                };
+                session.agree(revision);
+                session.peer.confirm().await;
             }
             Err(refusal) => {
-                session.modern = true;
-                session.discover(&refusal).await?;
+                if !session.discover(LIST_PATIENCE).await? {
+                    return Err(refused("initialize", &refusal));
+                }
             }
         }
         Ok(session)
@@ -151,6 +156,12 @@ impl Session {
         Err(Fault(format!("has no end to its {}", list.method)))
     }
 
+    pub async fn tools(&self) -> Result<Vec<Entry>, Fault> {
+        let tools = self.whole_list(List::TOOLS).await?;
+        self.peer.link.iter().for_each(|link| link.learn(&tools));
+        Ok(tools)
+    }
+
     pub async fn changes(&self) -> Vec<Feature> {
         self.peer.changes().await
     }
@@ -168,14 +179,22 @@ impl Session {
         self.has_served.load(Ordering::Relaxed)
     }
 
-    async fn discover(&mut self, legacy_refusal: &Members) -> Result<(), Fault> {
+    fn agree(&mut self, revision: &'static str) {
+        self.modern = revision == MODERN;
+        self.peer.link.iter().for_each(|link| link.agree(revision));
+    }
+
+    /// Whether the server knows the method.
+    async fn discover(&mut self, patience: Duration) -> Result<bool, Fault> {
+        self.modern = true;
         let exchange = Exchange::default();
-        let reply = self.send("server/discover", Object::default(), &exchange, LIST_PATIENCE).await;
-        let Ok(Ok(found)) = reply else { return Err(refused("initialize", legacy_refusal)) };
+        let reply = self.send("server/discover", Object::default(), &exchange, patience).await;
+        let Ok(Ok(found)) = reply else { return Ok(false) };
         let versions = found.get::<Vec<String>>("supportedVersions").unwrap_or_default();
         if !versions.iter().any(|version| version == MODERN) {
             return Err(Fault(format!("speaks only MCP {}", quote(&versions.join(", ")))));
         }
+        self.agree(MODERN);
         self.capabilities = found.get("capabilities").unwrap_or_default();
         let mut wanted = Object::default();
         for feature in Feature::ALL {
@@ -188,7 +207,7 @@ impl Session {
             let params = self.enveloped(Object::from([("notifications", wanted.into())]));
             self.peer.open_stream("subscriptions/listen", params).await;
         }
-        Ok(())
+        Ok(true)
     }
 
     async fn send(

@@ -39,7 +39,7 @@ impl Connection {
         voice: &Diagnostics,
     ) -> io::Result<Self> {
         let (process, pipes) = Process::spawn(program, env)?;
-        let (peer, outgoing) = Peer::new(voice.clone());
+        let (peer, outgoing) = Peer::new(voice.clone(), None);
         Ok(Self {
             process,
             writer: tokio::spawn(write(outgoing, pipes.input)),
@@ -135,10 +135,10 @@ async fn relay_stderr(errors: ChildStderr, voice: Diagnostics) {
 
 /// Keeps a server that talks without end from taking the processor.
 #[derive(Default)]
-struct Chatter(u8);
+pub struct Chatter(u8);
 
 impl Chatter {
-    async fn pace(&mut self) {
+    pub async fn pace(&mut self) {
         self.0 = self.0.wrapping_add(1);
         if self.0 == 0 {
             sleep(Duration::from_millis(2)).await;

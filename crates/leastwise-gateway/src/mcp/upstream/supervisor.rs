@@ -4,19 +4,18 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leastwise::Caller;
-use leastwise_core::policy::Transport;
 use leastwise_core::text::quote;
 use tokio::sync::broadcast;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::connection::Connection;
 use super::peer::{Fault, Peer};
+use super::roster::Roster;
 use super::session::Session;
-use super::stdio::Connection;
 use super::{Phase, Tools, Upstream};
 use crate::credentials::Credentials;
 use crate::mcp::diagnostics::Diagnostics;
-use crate::mcp::protocol::{Feature, List};
+use crate::mcp::protocol::Feature;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(60);
@@ -25,79 +24,95 @@ const STABLE_AFTER: Duration = Duration::from_secs(30);
 /// The least time between two reactions to a server's `list_changed`.
 const CHANGE_INTERVAL: Duration = Duration::from_millis(200);
 
-pub struct Supervisor {
-    pub upstream: Arc<Upstream>,
+/// What every supervisor works with.
+#[derive(Clone)]
+pub struct Services {
     pub changes: broadcast::Sender<Feature>,
     pub diagnostics: Diagnostics,
     pub credentials: Arc<Credentials>,
+}
+
+pub struct Supervisor {
+    upstream: Arc<Upstream>,
+    services: Services,
+    /// Where one user's instance must find room.
+    roster: Option<Arc<Roster>>,
     /// The tools that clients were last told to fetch.
-    pub announced: Option<Tools>,
+    announced: Option<Tools>,
 }
 
 impl Supervisor {
+    pub fn new(upstream: &Arc<Upstream>, services: Services, roster: Option<Arc<Roster>>) -> Self {
+        Self { upstream: Arc::clone(upstream), services, roster, announced: None }
+    }
+
     /// Returns once the server is retired and its processes are gone.
     pub async fn run(mut self) {
         let upstream = Arc::clone(&self.upstream);
-        let voice = self.diagnostics.voice_of(&upstream.name);
-        let Transport::Stdio(program) = &upstream.launch.transport else {
-            let fault = Fault("is on HTTP, which the gateway does not speak".into());
-            return upstream.enter(Phase::Down { fault, restart: Instant::now() + MAX_BACKOFF });
-        };
-        let credentials = Arc::clone(&self.credentials);
-        let mut backoff = Duration::ZERO;
-        while !upstream.is_retired() {
+        let (mut backoff, mut restart, mut told) = (Duration::ZERO, Instant::now(), None);
+        loop {
+            tokio::select! {
+                biased;
+                () = upstream.retired() => return,
+                () = sleep_until(restart), if upstream.owner.is_none() => {}
+                () = upstream.wanted() => {}
+            }
+            upstream.enter(Phase::Starting);
             let started = Instant::now();
-            let nobody = Caller::default();
-            let env = tokio::select! {
-                env = credentials.env(program, &nobody) => env,
+            let mut connection = tokio::select! {
+                connection = self.connect() => connection,
                 () = upstream.retired() => return,
             };
-            let mut connection = env.and_then(|env| {
-                let opened = Connection::open(program, &env, &voice);
-                Ok((opened.map_err(|error| error.to_string())?, env))
-            });
             let fault = match &mut connection {
-                Ok((connection, env)) => {
-                    self.attend(connection, credentials.rotated(program, env)).await
-                }
-                Err(error) => Fault(format!("could not be started: {error}")),
+                Ok(connection) => self.attend(connection).await,
+                Err(fault) => fault.clone(),
             };
             let served = upstream.running().is_some_and(|session| session.has_served());
             if served || started.elapsed() > STABLE_AFTER {
-                backoff = Duration::ZERO;
+                (backoff, told) = (Duration::ZERO, None);
             }
-            let restart = Instant::now() + backoff;
-            if !upstream.is_retired() {
-                let (name, cause) = (quote(&upstream.name), &fault.0);
-                let when = if backoff.is_zero() { "now".into() } else { format!("in {backoff:?}") };
-                self.diagnostics.say(&format!("server {name} {cause}; restarting {when}"));
+            let now = Instant::now();
+            restart = now + backoff;
+            let is_repeated = told.replace(fault.clone()).is_some_and(|told| told == fault);
+            if !(upstream.is_retired() || upstream.starts_on_demand() && is_repeated) {
+                self.report(&fault, backoff);
             }
             upstream.enter(Phase::Down { fault: fault.clone(), restart });
             self.announced.get_or_insert_default();
-            if let Ok((connection, _)) = connection {
-                connection.peer.close(&fault);
-                connection.close().await;
+            if let Ok(connection) = connection {
+                connection.close(&fault).await;
             }
             tokio::select! {
-                () = sleep_until(restart) => upstream.enter(Phase::Starting),
-                () = upstream.retired() => {}
+                () = sleep_until(now + backoff.min(FIRST_BACKOFF)) => {}
+                () = upstream.retired() => return,
             }
             backoff = (backoff * 2).clamp(FIRST_BACKOFF, MAX_BACKOFF);
         }
     }
 
-    /// Serves through one connection until it is of no more use, and says why.
-    async fn attend(&mut self, connection: &mut Connection, rotated: impl Future) -> Fault {
-        let (upstream, peer) = (Arc::clone(&self.upstream), Arc::clone(&connection.peer));
-        let outdated = async {
-            rotated.await;
-            while !upstream.running().is_some_and(|session| session.is_idle()) {
-                sleep(CHANGE_INTERVAL).await;
-            }
+    async fn connect(&self) -> Result<Connection, Fault> {
+        self.roster.iter().try_for_each(|roster| roster.admit(&self.upstream))?;
+        let voice = self.services.diagnostics.voice_of(&self.upstream.name);
+        let opened = Connection::open(&self.upstream, &self.services.credentials, &voice).await;
+        opened.map_err(|cause| Fault(format!("could not be started: {cause}")))
+    }
+
+    fn report(&self, Fault(cause): &Fault, backoff: Duration) {
+        let next = match (self.upstream.starts_on_demand(), backoff) {
+            (true, _) => String::new(),
+            (false, Duration::ZERO) => "; restarting now".into(),
+            (false, _) => format!("; restarting in {backoff:?}"),
         };
+        let name = quote(&self.upstream.name);
+        self.services.diagnostics.say(&format!("server {name} {cause}{next}"));
+    }
+
+    /// Serves through one connection until it is of no more use, and says why.
+    async fn attend(&mut self, connection: &mut Connection) -> Fault {
+        let (upstream, peer) = (Arc::clone(&self.upstream), connection.peer());
+        let credentials = Arc::clone(&self.services.credentials);
         tokio::select! {
-            fault = connection.ended() => fault,
-            () = outdated => Fault("holds a secret that has been rotated".into()),
+            fault = connection.ended(&upstream, &credentials) => fault,
             Err(fault) = self.converse(peer) => fault,
             () = upstream.retired() => super::stopped(),
         }
@@ -105,7 +120,7 @@ impl Supervisor {
 
     async fn converse(&mut self, peer: Arc<Peer>) -> Result<Infallible, Fault> {
         let session = Arc::new(Session::open(peer).await?);
-        self.upstream.set_tools(session.whole_list(List::TOOLS).await?);
+        self.upstream.set_tools(session.tools().await?);
         self.upstream.enter(Phase::Running(Arc::clone(&session)));
         if self.announced.is_none() && Instant::now() < self.upstream.expected_by {
             // Every list asked for so far has waited for these tools.
@@ -115,13 +130,13 @@ impl Supervisor {
             let tools = self.upstream.tools();
             if tools != self.announced {
                 self.announced = tools;
-                let _ = self.changes.send(Feature::Tools);
+                let _ = self.services.changes.send(Feature::Tools);
             }
             sleep(CHANGE_INTERVAL).await;
             for feature in session.changes().await {
                 match feature {
                     Feature::Tools => self.upstream.relist().await,
-                    _ => drop(self.changes.send(feature)),
+                    _ => drop(self.services.changes.send(feature)),
                 }
             }
         }
