@@ -6,6 +6,7 @@ use std::time::Duration;
 use url::{Host, Url};
 
 use super::Policy;
+use crate::{Caller, Code};
 
 /// An OpenID Connect provider whose access tokens are accepted.
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -85,6 +86,16 @@ impl Policy {
         });
         let tools = exact.chain(globs.map(|(_, tool)| tool));
         tools.flat_map(|tool| &tool.scopes).map(String::as_str).collect()
+    }
+
+    /// The scopes that `caller` lacks for `tool`, if its profile has the tool.
+    pub fn scopes_lacking(&self, caller: &Caller, tool: &str) -> Option<BTreeSet<String>> {
+        let tool = self.tool(None, tool);
+        if self.admit(caller, &tool).err()?.code != Code::Scope {
+            return None;
+        }
+        let needed = tool.entries.iter().flat_map(|entry| &entry.scopes);
+        Some(needed.filter(|scope| !caller.principal.scopes.contains(scope)).cloned().collect())
     }
 
     /// The argument of `tool` that names a record of this kind, if exactly one does.

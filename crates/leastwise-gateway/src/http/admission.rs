@@ -35,6 +35,8 @@ pub(crate) struct Authenticated {
     pub caller: Caller,
     /// In force when the request arrived.
     pub policy: Arc<Policy>,
+    /// The request counts against its user for as long as any copy lives.
+    pub ticket: Arc<Ticket>,
 }
 
 impl Authenticated {
@@ -91,7 +93,7 @@ async fn enter(
     front: &Arc<Front>,
     parts: &mut Parts,
     body: &mut Body,
-) -> Result<(Ticket, Bytes), Problem> {
+) -> Result<(Arc<Ticket>, Bytes), Problem> {
     let policy = front.gate.policy();
     let caller = authenticate(front, bearer(parts)?, &policy).await?;
     let mut ticket = front.users.admit(&caller.principal, policy.limits())?;
@@ -105,7 +107,8 @@ async fn enter(
     }
     // Nothing further on can pass along a header that it never sees.
     parts.headers.remove(AUTHORIZATION);
-    parts.extensions.insert(Authenticated { caller, policy });
+    let ticket = Arc::new(ticket);
+    parts.extensions.insert(Authenticated { caller, policy, ticket: Arc::clone(&ticket) });
     Ok((ticket, bytes?))
 }
 

@@ -72,6 +72,8 @@ impl Server {
         let Self { listener, tls, front, max_connections, drain_timeout, .. } = self;
         let router = routes::router(&front);
         let keys = tokio::spawn(provider::keep_fresh(front.clone()));
+        let keeper = front.clone();
+        let housekeeping = tokio::spawn(async move { keeper.mcp.keep_house().await });
         let mut connections = JoinSet::new();
         {
             let mut stopped = pin!(stop());
@@ -97,13 +99,18 @@ impl Server {
         }
         drop(listener);
         front.draining.send_replace(true);
-        let finished = async { while connections.join_next().await.is_some() {} };
+        let finished = async {
+            while connections.join_next().await.is_some() {}
+            front.mcp.drain().await;
+        };
         tokio::select! {
             _ = timeout(drain_timeout, finished) => {}
             () = stop() => {}
         }
         connections.shutdown().await;
         keys.abort();
+        housekeeping.abort();
+        front.mcp.close().await;
     }
 }
 

@@ -28,9 +28,11 @@ use leastwise::identity::Verifier;
 use tokio::sync::watch;
 use url::Url;
 
+use crate::mcp::Endpoint;
 pub(crate) use admission::Authenticated;
 pub use listener::Server;
-pub(crate) use problem::Problem;
+pub(crate) use problem::{Problem, json};
+pub(crate) use usage::Lease;
 
 pub struct Settings {
     /// An address and port, such as `127.0.0.1:0` or `localhost:8470`.
@@ -60,6 +62,7 @@ pub(crate) struct Front {
     pub gate: Arc<Gate>,
     pub metrics: metrics::Metrics,
     pub users: usage::Users,
+    pub mcp: Endpoint,
     site: site::Site,
     verifier: Verifier,
     provider: provider::Provider,
@@ -71,10 +74,12 @@ impl Front {
     fn new(mut gate: Gate, site: site::Site, client_timeout: Duration) -> io::Result<Self> {
         let metrics = metrics::Metrics::new();
         gate.on_decision(metrics.decision_counter());
+        let gate = Arc::new(gate);
         Ok(Self {
             verifier: Verifier::open(gate.state_dir())?,
             provider: provider::Provider::default(),
-            gate: Arc::new(gate),
+            mcp: Endpoint::start(Arc::clone(&gate)),
+            gate,
             metrics,
             users: usage::Users::default(),
             site,

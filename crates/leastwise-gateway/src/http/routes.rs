@@ -33,6 +33,7 @@ pub(super) fn router(front: &Arc<Front>) -> Router {
         .route(check::PATH, post(check::check))
         .route(authzen::SINGLE, post(authzen::single))
         .route(authzen::BATCH, post(authzen::batch))
+        .merge(crate::mcp::routes())
         // Admission has applied the policy's limit.
         .layer(DefaultBodyLimit::disable())
         .route_layer(from_fn_with_state(front.clone(), admission::admit));

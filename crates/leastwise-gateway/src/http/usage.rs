@@ -48,7 +48,7 @@ pub(crate) struct Lease {
 }
 
 /// One open request.
-pub(super) struct Ticket {
+pub(crate) struct Ticket {
     _request: Lease,
     user_bytes: Lease,
     total_bytes: Lease,
@@ -89,7 +89,6 @@ impl Users {
     }
 
     /// The session counts against its user until the lease is dropped.
-    #[cfg_attr(not(test), expect(dead_code, reason = "no route keeps sessions"))]
     pub fn open_session(&self, principal: &Principal, limits: Limits) -> Result<Lease, Problem> {
         self.with(principal, |usage, _| {
             Lease::one(&usage.sessions, limits.sessions).ok_or_else(|| {

@@ -16,3 +16,4 @@ mod salvage;
 mod upstream;
 
 pub use client::serve_stdio;
+pub(crate) use client::{Endpoint, routes};

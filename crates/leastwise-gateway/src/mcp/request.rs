@@ -36,6 +36,16 @@ pub struct Invocation {
     pub rest: Object,
 }
 
+/// Whose a session or a call is. A renewed token, or one with other scopes, has the same owner.
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub struct Owner([Option<String>; 4]);
+
+impl Owner {
+    pub fn of(Caller { principal, profile, .. }: &Caller) -> Self {
+        Self([&principal.tenant, &principal.user, &principal.agent, profile].map(Clone::clone))
+    }
+}
+
 /// The way back to the client while its request runs. The default is for the gateway's own requests.
 #[derive(Clone, Default)]
 pub struct Exchange {

@@ -10,9 +10,9 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::decode::{self, Answer, Ask, Message, Unreadable};
-use super::encode::{self, Subject};
+use super::encode::{self, Subject, on_subscription};
 use crate::mcp::lines::Line;
-use crate::mcp::protocol::{self, Feature, MODERN, NEWEST_LEGACY, Reply, code, meta};
+use crate::mcp::protocol::{self, Feature, MODERN, NEWEST_LEGACY, Reply, code};
 use crate::mcp::raw::Members;
 use crate::mcp::relay::Relay;
 use crate::mcp::request::{Action, Cancel, Exchange, Progress, Request, Turn, Turns};
@@ -62,7 +62,7 @@ impl Conversation {
         self.cancels.retain(|(_, cancel)| !cancel.is_closed());
         let size = if let Line::Whole(bytes) = &line { bytes.len() } else { 0 };
         match decode::message(line) {
-            Message::Request { id, modern, ask } => self.answer(id, modern, ask, size).await,
+            Message::Request { id, modern, ask, .. } => self.answer(id, modern, ask, size).await,
             Message::Cancel { id, reason } => {
                 self.subscriptions.retain(|(open, _)| *open != id);
                 for (_, cancel) in self.cancels.iter().filter(|(running, _)| *running == id) {
@@ -179,29 +179,17 @@ impl Conversation {
     async fn subscribe(&mut self, id: Json, mut wanted: Vec<Feature>) {
         let carried = self.relay.features().await;
         wanted.retain(|feature| carried.contains(feature));
-        let flags =
-            wanted.iter().fold(Members::default(), |all, f| all.with(&f.listen_flag(), true));
-        let params = on_subscription(&id).with("notifications", flags);
-        self.send(protocol::notification("notifications/subscriptions/acknowledged", params)).await;
+        self.send(encode::acknowledgement(&id, &wanted)).await;
         self.subscriptions.push((id, wanted));
     }
 
-    async fn refuse(&mut self, Unreadable { label, cause, answer }: Unreadable) {
+    async fn refuse(&mut self, unreadable: Unreadable) {
         let mut turn = self.turns.take();
         turn.wait().await;
-        let is_call = label.method.as_deref() == Some("tools/call");
-        let tool = if is_call { label.name } else { label.method };
-        let denial = self.relay.refuse(self.caller.clone(), tool, cause).await;
-        let reply = match answer {
-            // The era may be unknown, and a legacy client ignores the mark of a modern result.
-            Answer::Refusal(_) if is_call && label.id.is_some() => {
-                Ok(encode::complete(protocol::tool_error(&denial)))
-            }
-            Answer::Refusal(code) => Err(protocol::error(code, &denial)),
-            Answer::Error(error) => Err(error),
-            Answer::Silence => return,
-        };
-        self.respond(&label.id.unwrap_or_default(), reply).await;
+        let id = unreadable.label.id.clone().unwrap_or_default();
+        if let Some(reply) = encode::refusal(&self.relay, self.caller.clone(), unreadable).await {
+            self.respond(&id, reply).await;
+        }
     }
 
     async fn respond(&self, id: &Json, reply: Reply) {
@@ -212,8 +200,4 @@ impl Conversation {
         // If the client is gone, the transport ends the conversation.
         let _ = self.outbox.send(message).await;
     }
-}
-
-fn on_subscription(id: &Json) -> Members {
-    Members::default().with("_meta", Members::default().with(meta::SUBSCRIPTION, id))
 }

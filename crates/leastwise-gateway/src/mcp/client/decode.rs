@@ -34,6 +34,7 @@ const HOP_META: [&str; 5] =
 pub enum Message {
     Request {
         id: Json,
+        method: String,
         modern: bool,
         ask: Ask,
     },
@@ -60,6 +61,20 @@ pub enum Ask {
     },
     /// To be answered with this error.
     Invalid(Members),
+}
+
+impl Ask {
+    /// The tool, prompt or resource that it would run.
+    pub fn target(&self) -> Option<&str> {
+        match self {
+            Self::Relayed {
+                action:
+                    Action::CallTool(call) | Action::GetPrompt(call) | Action::ReadResource(call),
+                ..
+            } => Some(&call.target),
+            _ => None,
+        }
+    }
 }
 
 pub struct Unreadable {
@@ -105,7 +120,7 @@ pub fn message(line: Line) -> Message {
             Err(cause) => (code::INVALID_REQUEST, cause),
         },
         Ok(Json::Array(_)) => {
-            (code::INVALID_REQUEST, "a batch is not accepted; send one message a line".into())
+            (code::INVALID_REQUEST, "a batch is not accepted; send one message at a time".into())
         }
         Ok(other) => {
             (code::INVALID_REQUEST, format!("a message is an object, not {}", other.kind()))
@@ -147,21 +162,29 @@ fn envelope(mut message: Object, bytes: &[u8]) -> Result<Message, String> {
             let cause = error.get::<String>("message").unwrap_or_default();
             return Ok(recorded(&cause, Answer::Error(error)));
         }
-        Err(error) => return Ok(Message::Request { id, modern: true, ask: Ask::Invalid(error) }),
+        Err(error) => {
+            return Ok(Message::Request { id, method, modern: true, ask: Ask::Invalid(error) });
+        }
     };
     let progress_token = meta.remove(meta::PROGRESS).filter(|token| token.as_word().is_some());
     let action = match method.as_str() {
         "tools/call" => Action::CallTool(invocation("name", params, meta)?),
         "prompts/get" => Action::GetPrompt(invocation("name", params, meta)?),
         "resources/read" => Action::ReadResource(invocation("uri", params, meta)?),
-        _ => return Ok(Message::Request { id, modern, ask: query(&method, &params, modern) }),
+        _ => {
+            return Ok(Message::Request {
+                id,
+                ask: query(&method, &params, modern),
+                method,
+                modern,
+            });
+        }
     };
-    Ok(Message::Request { id, modern, ask: Ask::Relayed { action, progress_token } })
+    Ok(Message::Request { id, method, modern, ask: Ask::Relayed { action, progress_token } })
 }
 
 /// Whether the request is modern.
 fn era(method: &str, meta: &Object) -> Result<bool, Members> {
-    let lacks = |key| protocol::error(code::INVALID_PARAMS, &format!("'_meta' needs '{key}'"));
     let needs_envelope = ["server/discover", "subscriptions/listen"].contains(&method)
         || meta.get(meta::CAPABILITIES).is_some();
     match meta.get(meta::VERSION).and_then(Json::as_str) {
@@ -171,14 +194,20 @@ fn era(method: &str, meta: &Object) -> Result<bool, Members> {
             _ => Err(lacks(meta::CAPABILITIES)),
         },
         Some(version) if LEGACY.contains(&version) && !needs_envelope => Ok(false),
-        Some(version) => {
-            let data = Members::default().with("supported", [MODERN]).with("requested", version);
-            let message = format!("unsupported protocol version {}", quote(version));
-            Err(protocol::error(code::UNSUPPORTED_VERSION, &message).with("data", data))
-        }
+        Some(version) => Err(unsupported(version)),
         None if needs_envelope => Err(lacks(meta::VERSION)),
         None => Ok(false),
     }
+}
+
+pub fn lacks(key: &str) -> Members {
+    protocol::error(code::INVALID_PARAMS, &format!("'_meta' needs '{key}'"))
+}
+
+pub fn unsupported(version: &str) -> Members {
+    let data = Members::default().with("supported", [MODERN]).with("requested", version);
+    let message = format!("unsupported protocol version {}", quote(version));
+    protocol::error(code::UNSUPPORTED_VERSION, &message).with("data", data)
 }
 
 /// The requests that run nothing.

@@ -1,7 +1,12 @@
 //! Replies in the form that a client's protocol revision expects.
 
+use leastwise::Caller;
+use leastwise_core::json::Json;
+
+use super::decode::{Answer, Unreadable};
 use crate::mcp::protocol::{self, Feature, LEGACY, List, MODERN, NEWEST_LEGACY, Reply, code, meta};
 use crate::mcp::raw::Members;
+use crate::mcp::relay::Relay;
 use crate::mcp::request::Action;
 
 /// What a reply answers.
@@ -46,6 +51,33 @@ pub fn discovery(features: &[Feature]) -> Members {
 
 pub fn complete(result: Members) -> Members {
     result.with("resultType", "complete")
+}
+
+pub fn on_subscription(id: &Json) -> Members {
+    Members::default().with("_meta", Members::default().with(meta::SUBSCRIPTION, id))
+}
+
+pub fn acknowledgement(id: &Json, wanted: &[Feature]) -> Members {
+    let flags = wanted.iter().fold(Members::default(), |all, f| all.with(&f.listen_flag(), true));
+    let params = on_subscription(id).with("notifications", flags);
+    protocol::notification("notifications/subscriptions/acknowledged", params)
+}
+
+/// Has an unreadable message recorded as a deny, and gives its answer, if it gets one.
+pub async fn refusal(relay: &Relay, caller: Caller, unreadable: Unreadable) -> Option<Reply> {
+    let Unreadable { label, cause, answer } = unreadable;
+    let is_call = label.method.as_deref() == Some("tools/call");
+    let tool = if is_call { label.name } else { label.method };
+    let denial = relay.refuse(caller, tool, cause).await;
+    match answer {
+        // The era may be unknown, and a legacy client ignores the mark of a modern result.
+        Answer::Refusal(_) if is_call && label.id.is_some() => {
+            Some(Ok(complete(protocol::tool_error(&denial))))
+        }
+        Answer::Refusal(code) => Some(Err(protocol::error(code, &denial))),
+        Answer::Error(error) => Some(Err(error)),
+        Answer::Silence => None,
+    }
 }
 
 pub fn reply(reply: Reply, subject: Subject, version: &str) -> Reply {

@@ -1,0 +1,85 @@
+//! The headers that repeat parts of a message for proxies to route by. They never decide anything
+//! here; one that disagrees with the body is refused, since a proxy may have believed it.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http::header::ACCEPT;
+use http::{HeaderMap, HeaderName};
+use leastwise_core::text::quote;
+
+use crate::mcp::client::decode::{self, Ask};
+use crate::mcp::protocol::{self, LEGACY, MODERN, code, meta};
+use crate::mcp::raw::Members;
+
+pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
+const VERSION: &str = "mcp-protocol-version";
+const METHOD: &str = "mcp-method";
+const NAME: &str = "mcp-name";
+
+/// With no `Accept`, anything is.
+pub fn accepts_stream(headers: &HeaderMap) -> bool {
+    let mut accepted = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
+    !headers.contains_key(ACCEPT)
+        || accepted.any(|list| list.contains("text/event-stream") || list.contains("*/*"))
+}
+
+/// The legacy revision that a request names.
+pub fn legacy_version(headers: &HeaderMap) -> Option<&'static str> {
+    let named = headers.get(VERSION)?;
+    LEGACY.into_iter().find(|known| named == known)
+}
+
+/// A modern request needs each header. In a legacy one, those that are there must be right.
+pub fn check(headers: &HeaderMap, method: &str, modern: bool, ask: &Ask) -> Result<(), Members> {
+    let version = single(headers, VERSION)?;
+    match (ask, version) {
+        (Ask::Invalid(error), _) if error.get("code") != Some(code::NO_METHOD) && modern => {
+            let requested = error.get::<Members>("data").and_then(|data| data.get("requested"));
+            return requested.map_or(Ok(()), |body: String| agree(VERSION, version, &body, true));
+        }
+        _ if modern => agree(VERSION, version, MODERN, true)?,
+        // Its body negotiates the revision.
+        (Ask::Initialize { .. }, _) | (_, None) => {}
+        (_, Some(version)) if LEGACY.contains(&version) => {}
+        (_, Some(MODERN)) => return Err(decode::lacks(meta::VERSION)),
+        (_, Some(version)) => return Err(decode::unsupported(version)),
+    }
+    agree(METHOD, single(headers, METHOD)?, method, modern)?;
+    match ask.target() {
+        Some(target) => agree(NAME, decoded(headers, NAME)?.as_deref(), target, modern),
+        None => Ok(()),
+    }
+}
+
+fn agree(name: &str, header: Option<&str>, body: &str, is_required: bool) -> Result<(), Members> {
+    match header {
+        Some(header) if header != body => {
+            Err(mismatch(name, &format!("is {}, but the body has {}", quote(header), quote(body))))
+        }
+        None if is_required => Err(mismatch(name, "is missing")),
+        _ => Ok(()),
+    }
+}
+
+fn single<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a str>, Members> {
+    let mut values = headers.get_all(name).iter();
+    match (values.next(), values.next()) {
+        (None, _) => Ok(None),
+        (Some(value), None) => value.to_str().map(Some).map_err(|_| mismatch(name, "is not ASCII")),
+        _ => Err(mismatch(name, "is given twice")),
+    }
+}
+
+fn decoded(headers: &HeaderMap, name: &str) -> Result<Option<String>, Members> {
+    let Some(value) = single(headers, name)? else { return Ok(None) };
+    match value.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
+        Some(encoded) => STANDARD.decode(encoded).ok().and_then(|text| text.try_into().ok()),
+        None => Some(value.to_owned()),
+    }
+    .map(Some)
+    .ok_or_else(|| mismatch(name, "is not valid base64"))
+}
+
+fn mismatch(name: &str, fault: &str) -> Members {
+    protocol::error(code::HEADER_MISMATCH, &format!("the header {} {fault}", quote(name)))
+}

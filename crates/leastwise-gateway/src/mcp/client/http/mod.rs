@@ -1,0 +1,115 @@
+//! MCP over Streamable HTTP, for many users at once.
+
+mod headers;
+mod post;
+mod session;
+mod stream;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{FromRequestParts, State};
+use axum::response::{IntoResponse, Response};
+use axum::{Router, routing};
+use http::request::Parts;
+use http::{HeaderMap, StatusCode};
+use leastwise::Gate;
+use percent_encoding::percent_decode_str;
+use tokio::time::sleep;
+
+use super::flight::Flights;
+use crate::http::{Authenticated, Front, Problem};
+use crate::mcp::diagnostics::Diagnostics;
+use crate::mcp::relay::Relay;
+use session::{Session, Sessions};
+
+/// How often an idle gateway looks for an edit of the policy, and for idle sessions.
+const POLL: Duration = Duration::from_millis(500);
+
+/// The servers that all users share, and the users' sessions.
+pub struct Endpoint {
+    flights: Flights,
+    sessions: Sessions,
+}
+
+/// Who sent a request, with the profile that its token and path give it.
+struct Visit {
+    asker: Authenticated,
+    headers: HeaderMap,
+}
+
+pub fn routes() -> Router<Arc<Front>> {
+    let methods = routing::post(post::post).get(listen).delete(end);
+    (Router::new().route("/mcp", methods.clone()).route("/mcp/", methods.clone()))
+        .route("/mcp/{profile}", methods)
+}
+
+impl Endpoint {
+    /// Starts the policy's servers, without waiting for them.
+    pub fn start(gate: Arc<Gate>) -> Self {
+        let (diagnostics, _) = Diagnostics::start(Arc::clone(gate.secrets()));
+        let relay = Relay::start(gate, diagnostics);
+        Self { flights: Flights::new(Arc::new(relay)), sessions: Sessions::default() }
+    }
+
+    /// Never returns.
+    pub async fn keep_house(&self) {
+        loop {
+            sleep(POLL).await;
+            self.flights.relay.lineup().await;
+            self.sessions.sweep();
+        }
+    }
+
+    /// Waits for the calls that outlive their connections.
+    pub async fn drain(&self) {
+        self.flights.landed().await;
+    }
+
+    /// Cancels what still runs. Every server is gone when it returns.
+    pub async fn close(&self) {
+        self.flights.stop().await;
+        self.flights.relay.close().await;
+    }
+}
+
+impl FromRequestParts<Arc<Front>> for Visit {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Arc<Front>) -> Result<Self, Problem> {
+        let mut asker: Authenticated =
+            parts.extensions.remove().ok_or_else(|| Problem::no_token("send a token"))?;
+        let named = parts.uri.path().strip_prefix("/mcp/").filter(|name| !name.is_empty());
+        let named = named.map(|name| percent_decode_str(name).decode_utf8_lossy().into_owned());
+        asker.caller.profile = asker.profile(named)?;
+        Ok(Self { asker, headers: std::mem::take(&mut parts.headers) })
+    }
+}
+
+impl Visit {
+    /// The session that the request names, if it names one.
+    fn session(&self, front: &Front) -> Result<Option<Arc<Session>>, Problem> {
+        let Some(id) = self.headers.get(headers::SESSION) else { return Ok(None) };
+        let found = front.mcp.sessions.find(id.to_str().unwrap_or_default(), &self.asker.caller);
+        let cause = "there is no such session; initialize again";
+        found.map(Some).ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "not_found", cause))
+    }
+}
+
+/// A legacy session's stream of changes.
+async fn listen(State(front): State<Arc<Front>>, visit: Visit) -> Result<Response, Problem> {
+    let Some(session) = visit.session(&front)? else { return Ok(only_post()) };
+    Ok(stream::of_session(front, &visit.asker.caller, session))
+}
+
+async fn end(State(front): State<Arc<Front>>, visit: Visit) -> Result<Response, Problem> {
+    let Some(session) = visit.session(&front)? else { return Ok(only_post()) };
+    front.mcp.sessions.end(&session);
+    Ok(StatusCode::OK.into_response())
+}
+
+fn only_post() -> Response {
+    let cause = "without Mcp-Session-Id, this path takes only POST";
+    let problem = Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", cause);
+    ([(http::header::ALLOW, "POST")], problem).into_response()
+}

@@ -1,0 +1,117 @@
+//! Answers that are streams of server-sent events.
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use futures_util::stream::{self, Stream, StreamExt};
+use http::HeaderName;
+use http::header::CONTENT_TYPE;
+use jiff::Timestamp;
+use leastwise::Caller;
+use leastwise_core::json::Json;
+use tokio::sync::{broadcast, watch};
+use tokio::time::{sleep, timeout};
+
+use super::session::Session;
+use crate::http::Front;
+use crate::mcp::client::encode;
+use crate::mcp::client::flight::{Event, Flight};
+use crate::mcp::protocol::{self, Feature};
+use crate::mcp::raw::Members;
+
+/// Clients and proxies give up on a connection that is silent for long.
+pub const KEEP_ALIVE: Duration = Duration::from_secs(15);
+const COMMENT: &str = ":\n\n";
+
+/// The rest of a request's messages, after `first`.
+pub fn of_flight(first: Option<Members>, flight: Flight) -> Response {
+    let rest = stream::unfold(Some(flight), async |flight| {
+        let mut flight = flight?;
+        match flight.next().await {
+            Event::Message(message) => Some((message, Some(flight))),
+            Event::Response(reply) => Some((protocol::response(flight.id(), reply), None)),
+            Event::Cancelled => None,
+        }
+    });
+    events(stream::iter(first).chain(rest))
+}
+
+pub fn of_session(front: Arc<Front>, caller: &Caller, session: Arc<Session>) -> Response {
+    let changes = changes(front.mcp.flights.relay.changes(), session.features.clone());
+    let end = end(front, caller.principal.valid_until, Some(session.take_stream()));
+    events(changes.take_until(end).map(move |feature| {
+        let _in_use = &session;
+        protocol::notification(&feature.changed_method(), Members::default())
+    }))
+}
+
+/// The answer to `subscriptions/listen`.
+pub fn of_subscription(
+    front: Arc<Front>,
+    caller: &Caller,
+    id: Json,
+    wanted: Vec<Feature>,
+) -> Response {
+    let first = encode::acknowledgement(&id, &wanted);
+    let last = protocol::response(&id, Ok(encode::complete(encode::on_subscription(&id))));
+    let changes = changes(front.mcp.flights.relay.changes(), wanted);
+    let changes =
+        changes.take_until(end(front, caller.principal.valid_until, None)).map(move |feature| {
+            protocol::notification(&feature.changed_method(), encode::on_subscription(&id))
+        });
+    events(stream::iter([first]).chain(changes).chain(stream::iter([last])))
+}
+
+fn changes(
+    changes: broadcast::Receiver<Feature>,
+    wanted: Vec<Feature>,
+) -> impl Stream<Item = Feature> {
+    stream::unfold((changes, wanted), async |(mut changes, wanted)| {
+        let changed = match changes.recv().await {
+            Ok(feature) => wanted.iter().copied().filter(|each| *each == feature).collect(),
+            Err(broadcast::error::RecvError::Lagged(_)) => wanted.clone(),
+            Err(broadcast::error::RecvError::Closed) => return None,
+        };
+        Some((stream::iter(changed), (changes, wanted)))
+    })
+    .flatten()
+}
+
+/// A stream with no end of its own lasts as long as its token, its session and the gate.
+async fn end(front: Arc<Front>, expiry: Option<Timestamp>, session: Option<watch::Receiver<()>>) {
+    let left = expiry.map(|expiry| expiry.duration_since(Timestamp::now()));
+    let left = left.map_or(Duration::MAX, |left| left.try_into().unwrap_or_default());
+    let replaced = async {
+        match session {
+            Some(mut session) => drop(session.changed().await),
+            None => pending().await,
+        }
+    };
+    tokio::select! {
+        () = front.draining() => {}
+        () = sleep(left) => {}
+        () = replaced => {}
+    }
+}
+
+fn events(messages: impl Stream<Item = Members> + Send + 'static) -> Response {
+    let frames = stream::unfold(Box::pin(messages), async |mut messages| {
+        let frame = match timeout(KEEP_ALIVE, messages.next()).await {
+            // In JSON a line break can only be white space; here it would end the event.
+            Ok(message) => {
+                let data = message?.to_string().replace(['\r', '\n'], " ");
+                format!("event: message\ndata: {data}\n\n")
+            }
+            Err(_) => COMMENT.into(),
+        };
+        Some((frame, messages))
+    });
+    // Some proxies hold the headers back until there is a body.
+    let frames = stream::iter([COMMENT.to_owned()]).chain(frames).map(Ok::<_, Infallible>);
+    let unbuffered = (HeaderName::from_static("x-accel-buffering"), "no");
+    ([(CONTENT_TYPE, "text/event-stream"), unbuffered], Body::from_stream(frames)).into_response()
+}
