@@ -118,7 +118,10 @@ fn principal(value: Json) -> Result<Principal, String> {
                 return Err(format!("'scopes' must be a list, not {}", other.kind()));
             }
             ("valid_until", value) => {
-                let time = string(key, value)?.parse();
+                let text = string(key, value)?;
+                // The usual way to write "never" is a day past what a timestamp holds.
+                let time =
+                    if text.starts_with("9999-12-3") { Ok(Timestamp::MAX) } else { text.parse() };
                 let fault = "'valid_until' must be an RFC 3339 time, such as 2030-01-01T00:00:00Z";
                 principal.valid_until = Some(time.map_err(|_| fault)?);
             }

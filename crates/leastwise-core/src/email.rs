@@ -10,11 +10,8 @@ const MAX_MAILBOX_BYTES: usize = 1000;
 
 /// Every recipient of a `to`, `cc` or `bcc` value.
 pub fn mailboxes(value: &Json) -> Result<Vec<Mailbox>, String> {
-    if value.is_absent() {
-        return Ok(Vec::new());
-    }
     let mut all = Vec::new();
-    for item in value.items() {
+    for item in value.items().iter().filter(|item| !item.is_absent()) {
         for text in split(address_list(item)?) {
             all.push(mailbox(text)?);
         }
@@ -26,8 +23,12 @@ pub fn mailboxes(value: &Json) -> Result<Vec<Mailbox>, String> {
 pub(crate) fn address_list(item: &Json) -> Result<&str, String> {
     let list = match item {
         Json::Object(object) => {
+            let address = object.get("email").or(object.get("address")).and_then(Json::as_str);
+            let address = address.unwrap_or_default();
             let is_name = |key: &str, value: &Json| {
-                key == "name" && (value.is_absent() || value.as_str().is_some_and(is_plain_name))
+                key == "name"
+                    && (value.is_absent()
+                        || value.as_str().is_some_and(|name| is_plain_name(name, address)))
             };
             let mut members = object.iter().filter(|(key, value)| !is_name(key, value));
             match (members.next(), members.next()) {
@@ -67,11 +68,18 @@ pub(crate) fn mailbox(text: &str) -> Result<Mailbox, String> {
     if text.len() > MAX_MAILBOX_BYTES {
         return Err(unreadable());
     }
-    let Mailbox { name, email } = text.parse().map_err(|_| unreadable())?;
+    let bracketed = text.strip_suffix('>').and_then(|text| text.rsplit_once('<'));
+    let (name, written) =
+        bracketed.map_or(("", text), |(name, address)| (name.trim(), address.trim()));
+    let email = written.parse::<Mailbox>().map_err(|_| unreadable())?.email;
     // The parser forgives quotes and spaces inside an address; another might not.
-    let written = text.strip_suffix('>').and_then(|text| text.rsplit_once('<'));
-    let verbatim =
-        written.map_or(text, |(_, address)| address.trim()) == AsRef::<str>::as_ref(&email);
+    let verbatim = written == AsRef::<str>::as_ref(&email);
+    let name = match text.parse::<Mailbox>() {
+        Ok(mailbox) => mailbox.name,
+        // Not to the letter of RFC 5322, but no parser can find another address in it.
+        Err(_) if is_plain_name(name, written) => Some(name.to_owned()),
+        Err(_) => return Err(unreadable()),
+    };
     // `%` and `!` ask a relay to pass the mail on, and `=?` starts an encoded word.
     let relayed = email.user().contains(['%', '!']) || email.user().contains("=?");
     let hides_address = name.as_deref().is_some_and(|name| name.contains("=?"));
@@ -101,6 +109,18 @@ pub(crate) fn breaks_header(character: char) -> bool {
 }
 
 /// A tool may paste a name into a header unquoted.
-fn is_plain_name(name: &str) -> bool {
-    !name.contains(breaks_header) && !name.contains(['@', '<', '>', '"'])
+fn is_plain_name(name: &str, address: &str) -> bool {
+    name.eq_ignore_ascii_case(address)
+        || !(name.contains(breaks_header) || name.contains(['@', '<', '>', '"', '\\']))
+}
+
+/// Whatever looks like an address in a text that cannot be read, so that a known deny still wins.
+pub(crate) fn glimpse(text: &str) -> Vec<String> {
+    let bare = text.replace(['"', '\\'], "").to_lowercase();
+    let words = bare.split(|c: char| c.is_whitespace() || "<>()[],;:".contains(c));
+    let address = |word: &str| {
+        let (user, domain) = word.trim_end_matches('.').rsplit_once('@')?;
+        Some(format!("{user}@{}", idna::domain_to_ascii(domain).ok()?))
+    };
+    words.filter(|word| word.len() <= MAX_MAILBOX_BYTES).filter_map(address).collect()
 }

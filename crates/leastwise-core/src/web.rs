@@ -64,8 +64,20 @@ impl Link {
         }
         paths.dedup();
         let (scheme, port) = (url.scheme(), url.port());
-        let reading = |path| Location { scheme: scheme.into(), host: host.clone(), port, path };
-        Ok(Self { readings: paths.into_iter().map(reading).collect(), url, ambiguous })
+        let mut readings = Vec::new();
+        for host in [Some(host), authority.filter(|_| ambiguous).and_then(lenient_host)]
+            .into_iter()
+            .flatten()
+        {
+            let reading = |path: &String| Location {
+                scheme: scheme.into(),
+                host: host.clone(),
+                port,
+                path: path.clone(),
+            };
+            readings.extend(paths.iter().map(reading));
+        }
+        Ok(Self { readings, url, ambiguous })
     }
 }
 
@@ -90,18 +102,34 @@ impl Host {
     }
 }
 
+/// The host that a parser finds if a backslash is nothing special to it, and a `;` is.
+fn lenient_host(authority: &str) -> Option<Host> {
+    Host::parse(authority.rsplit('@').next()?.split([':', ';', '\\', '{']).next()?)
+}
+
 /// No user name, backslash or escape, and an IPv4 address only as four decimal numbers.
 fn is_plain(authority: &str, url: &Url, host: &Host) -> bool {
     // In `ssh://git@host` the user name is usual.
     let is_web = matches!(url.scheme(), "http" | "https");
     let authority = authority.strip_prefix("git@").filter(|_| !is_web).unwrap_or(authority);
-    let usual_number = match host {
+    let is_usual = match host {
         Host::Address(address @ IpAddr::V4(_)) if !authority.starts_with('[') => {
             authority.split(':').next() == Some(&address.to_string())
         }
-        _ => true,
+        // `;` or `{` ends the host for some parsers, and a second final dot names another.
+        Host::Name(name) => {
+            is_host_name(name) && !url.host_str().is_some_and(|host| host.ends_with(".."))
+        }
+        Host::Address(_) => true,
     };
-    usual_number && !authority.is_empty() && !authority.contains(['@', '\\', '%', ' '])
+    is_usual && !authority.is_empty() && !authority.contains(['@', '\\', '%', ' '])
+}
+
+pub(crate) fn is_host_name(name: &str) -> bool {
+    let is_label = |label: &str| {
+        !label.is_empty() && label.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
+    };
+    name.split('.').all(is_label)
 }
 
 /// As a careful server reads a path: an encoded slash stays inside its segment.

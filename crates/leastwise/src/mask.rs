@@ -15,7 +15,8 @@ const MAX_STRING_BYTES: usize = 64 << 10;
 
 /// Each value is a run of plain characters, so a mask can never hide shell syntax.
 const SHAPES: &str = r#"(?x-u)
-      (?<name>[A-Za-z_-][A-Za-z0-9_-]*) = ["']? (?<value>[A-Za-z0-9_.~+/@%:!=^,-]+)
+      (?<name>[A-Za-z_-][A-Za-z0-9_-]*) (?: =["']? | ["']?:[\ ]["']? | ":" )
+          (?:(?:Bearer|Basic|[Tt]oken)[\ ])? (?<value>[A-Za-z0-9_.~+/@%:!=^,-]+)
     | (?:Bearer|Basic)[\ ] (?<scheme>[A-Za-z0-9_.~+/=-]{16,})
     | ://[A-Za-z0-9_.%+-]*: (?<password>[A-Za-z0-9_.~%+!=,-]+) @
     | \b(?<key>
@@ -47,7 +48,8 @@ impl Mask<'_> {
     pub fn object(&self, object: &mut Object) {
         for (key, value) in object.iter_mut() {
             match value {
-                Json::String(text) if names_secret(key) && !text.is_empty() => *text = MASK.into(),
+                Json::Bool(_) => {}
+                _ if names_secret(key) && !value.is_absent() => *value = MASK.into(),
                 _ => self.json(value),
             }
         }
@@ -72,7 +74,7 @@ impl Mask<'_> {
 /// `look_inside` also searches the values of harmless names, as in `DB=postgres://a:pw@host`.
 fn shapes(text: &str, look_inside: bool) -> Cow<'_, str> {
     // Most strings hold none of these, and so never pay for compiling the expression.
-    let hints = ["=", "Bearer ", "Basic ", "://", "KIA", "SIA", "_", "-", "AIza", "eyJ"];
+    let hints = ["=", "Bearer ", "Basic ", ":", "KIA", "SIA", "_", "-", "AIza", "eyJ"];
     if text.len() < 8 || !hints.iter().any(|hint| text.contains(hint)) {
         return text.into();
     }
@@ -109,6 +111,8 @@ mod tests {
             ("https://x.example/?a=1&api_key=abc", "https://x.example/?a=1&api_key=[masked]"),
             ("DB=postgres://ana:pw@db/x", "DB=postgres://ana:[masked]@db/x"),
             ("Authorization: Bearer 0123456789abcdef", "Authorization: Bearer [masked]"),
+            ("X-Api-Key: abc", "X-Api-Key: [masked]"),
+            (r#"{"password":"a1","user": "bo"}"#, r#"{"password":"[masked]","user": "bo"}"#),
             ("key AKIAAAAAAAAAAAAAAAAA.", "key [masked]."),
             (
                 "-----BEGIN PRIVATE KEY-----\nAAAA\nBBBB\n-----END",

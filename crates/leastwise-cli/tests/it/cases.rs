@@ -103,6 +103,7 @@ fn paths() {
         files.split_whitespace().for_each(|name| project.write(name, name));
         project.link(".codex", "dotfiles/codex");
         project.link("linked/out", "../../outside.txt");
+        project.link("innocent", "secret.txt");
         project.link("hop", "deep/er");
         project.link("alias/.env", "../a.txt");
         project.link("alias/.env.example", "../.env");

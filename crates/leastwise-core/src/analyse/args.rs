@@ -91,7 +91,7 @@ impl Judge<'_> {
             }
             return carried;
         };
-        let mut carried = false;
+        let (mut carried, is_list) = (false, value.as_array().is_some());
         for item in items_mut(value) {
             let Json::Object(object) = item else {
                 self.findings.reject(format!(
@@ -101,9 +101,13 @@ impl Judge<'_> {
                 ));
                 continue;
             };
-            let cwd = self.cwd.clone();
+            // One item's folder and sources are not the next one's.
+            let (cwd, sources) = (self.cwd.clone(), self.sources.len());
             carried |= self.object(object, declared, depth, is_open);
             self.cwd = cwd;
+            if is_list {
+                self.sources.truncate(sources);
+            }
         }
         carried
     }
@@ -141,6 +145,11 @@ impl Judge<'_> {
         } else if let Some(default) = arg.default.as_ref().filter(|_| !supplied) {
             object.insert(name, default.clone());
         }
+        if let Some(Json::Array(items)) =
+            object.get_mut(name).filter(|_| arg.roles == [Role::Email])
+        {
+            items.retain(|item| !item.is_absent());
+        }
         let Some(value) = object.get_mut(name).filter(|value| !value.is_absent()) else {
             if arg.is_required() {
                 let reason = format!("the call needs the argument {}", quote(&arg.name()));
@@ -162,15 +171,7 @@ impl Judge<'_> {
     }
 
     fn value(&mut self, value: &mut Json, arg: &Arg) {
-        let (fits, expected) = match arg.roles.first() {
-            None if arg.record.is_some() => (value.as_word().is_some(), "a string or a number"),
-            None => (true, ""),
-            Some(Role::Number) => (matches!(value, Json::Number(_)), "a number"),
-            Some(Role::Boolean) => (matches!(value, Json::Bool(_)), "true or false"),
-            Some(Role::Email) => (matches!(value, Json::String(_) | Json::Object(_)), "an address"),
-            Some(_) => (value.as_str().is_some(), "a string"),
-        };
-        if !fits {
+        if let Some(expected) = arg.expects_instead(value) {
             let reason = format!("{} must be {expected}, not {}", quote(&arg.name()), value.kind());
             return self.findings.add(Decision::deny(Code::Argument, reason).at(&arg.origin));
         }

@@ -100,6 +100,10 @@ fn explain(verb: Verb, ruling: Ruling) -> String {
             match &label.reason {
                 Some(reason) => format!("{verdict}: {reason}"),
                 None if verb == Verb::Text => format!("{verdict} by a text rule"),
+                // The pattern could name a link's target.
+                None if matches!(verb, Verb::Read | Verb::Write) => {
+                    format!("{verdict} by a `{}` rule", verb.name())
+                }
                 None => format!("{verdict} by the rule {}", quote(&label.text)),
             }
         }

@@ -8,7 +8,7 @@ use crate::{Code, Decision, Verdict};
 
 impl Judge<'_> {
     pub(super) fn limits(&mut self, value: &Json, arg: &Arg) {
-        for limit in arg.limits.iter().filter(|limit| !holds(&limit.bound, value)) {
+        for limit in arg.limits.iter().filter(|limit| !limit.bound.holds(value)) {
             let (verdict, demand) = match &limit.bound {
                 Bound::Min(min) => (Verdict::Deny, format!("must be at least {min}")),
                 Bound::Max(max) => (Verdict::Deny, format!("must be at most {max}")),
@@ -24,22 +24,5 @@ impl Judge<'_> {
             let reason = format!("{} {demand}, and it is {shown}", quote(&arg.name()));
             self.findings.add(Decision::new(verdict, Code::Argument, reason).at(&limit.origin));
         }
-    }
-}
-
-fn holds(bound: &Bound, value: &Json) -> bool {
-    match (bound, value) {
-        (Bound::Min(min), Json::Number(number)) => number.compare(min).is_ge(),
-        (Bound::Max(max) | Bound::AskAbove(max), Json::Number(number)) => {
-            number.compare(max).is_le()
-        }
-        (Bound::OneOf(values), _) => values.iter().any(|allowed| match (allowed, value) {
-            (Json::Number(allowed), Json::Number(number)) => allowed.compare(number).is_eq(),
-            _ => allowed == value,
-        }),
-        (Bound::Matches(pattern, _), _) => {
-            value.as_word().is_some_and(|text| pattern.is_match(text))
-        }
-        _ => false,
     }
 }

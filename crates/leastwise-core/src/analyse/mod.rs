@@ -49,8 +49,7 @@ struct Judge<'a> {
     is_external: bool,
     /// Paths that the call reads, which could land in what it writes.
     sources: Vec<PathBuf>,
-    /// It has the shape of a move or copy, so what is already in the destination is left alone.
-    relocates: bool,
+
     records: Vec<RecordRef>,
     /// Folder entries that recursive operations may still visit.
     walk_budget: usize,
@@ -126,7 +125,7 @@ impl<'a> Judge<'a> {
             cwd: policy.root().to_owned(),
             is_external: tool.server.is_none() && tool.entries.iter().all(|e| e.builtin.is_none()),
             sources: Vec::new(),
-            relocates: false,
+
             records: Vec::new(),
             walk_budget: tree::MAX_ENTRIES,
             paths_followed: 0,
@@ -150,7 +149,7 @@ impl<'a> Judge<'a> {
     }
 
     fn call(&mut self, tool: &ToolView, args: &mut Object) {
-        if tool.entries.is_empty() {
+        if !tool.is_declared {
             let reason =
                 format!("unknown tool {}: the policy does not declare it", quote(tool.name));
             self.findings.add(Decision::new(self.levels.otherwise, Code::UnknownTool, reason));

@@ -25,7 +25,16 @@ impl Judge<'_> {
                     let ruling = self.levels.judge(|rules| &rules.email, address.as_str());
                     self.findings.effect(Verb::Email, &address, ruling);
                 }
-                Err(fault) => self.findings.undetermined(fault),
+                Err(fault) => {
+                    self.findings.undetermined(fault);
+                    for address in email::glimpse(text) {
+                        if let Some(ruling) =
+                            self.levels.restriction(|rules| &rules.email, address.as_str())
+                        {
+                            self.findings.effect(Verb::Email, &address, ruling);
+                        }
+                    }
+                }
             }
         }
     }

@@ -37,7 +37,6 @@ impl Judge<'_> {
         if arg.roles.contains(&Role::Cwd) {
             self.cwd = real;
         } else if !arg.roles.contains(&Role::Write) {
-            self.relocates |= arg.roles != [Role::Read];
             self.sources.push(real);
         }
     }
@@ -86,8 +85,10 @@ impl Judge<'_> {
                 self.access(&access, None);
                 self.access(&access, Some(Change::Content))
             }
-            _ if arg.shallow => self.access(&access, Some(Change::MakeFolder)),
-            _ if self.relocates => self.landing(&access),
+            _ if arg.shallow && self.sources.is_empty() => {
+                self.access(&access, Some(Change::MakeFolder))
+            }
+            _ if arg.shallow => self.landing(&access),
             _ => {
                 self.landing(&access);
                 self.access(&Access { tree: whole, ..access }, Some(Change::Content))

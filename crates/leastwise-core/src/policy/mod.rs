@@ -168,17 +168,25 @@ impl Policy {
         let globs = self.tool_globs.iter().filter(|(glob, _)| glob.matches(name));
         let matching = self.tools.get(name).into_iter().chain(globs.map(|(_, tool)| tool));
         let server = server.or_else(|| matching.clone().next()?.server.as_deref());
+        let own = matching.clone().filter(|tool| tool.server.as_deref() == server);
+        let mut entries: Vec<&Tool> = own.collect();
+        let is_declared = !entries.is_empty();
+        // `[tools]` cannot declare a server's tool, but what it demands of that name holds.
+        let shared =
+            |tool: &&Tool| server.is_some() && tool.server.is_none() && tool.builtin.is_none();
+        entries.extend(matching.filter(shared));
         ToolView {
             name,
             server: self.servers.iter().find(|candidate| Some(&*candidate.name) == server),
-            entries: matching.filter(|tool| tool.server.as_deref() == server).collect(),
+            entries,
+            is_declared,
         }
     }
 
     /// The checks that need no argument: tool known, tool in profile, scopes.
     pub(crate) fn admit(&self, caller: &Caller, tool: &ToolView) -> Result<(), Decision> {
         let name = || quote(tool.name);
-        if tool.entries.is_empty() && self.otherwise == Verdict::Deny {
+        if !tool.is_declared && self.otherwise == Verdict::Deny {
             let offered = |known: &&str| self.admit(caller, &self.tool(None, known)).is_ok();
             let others = self.tools.keys().map(String::as_str).filter(|known| *known != tool.name);
             let advice = match nearest(tool.name, others).filter(offered) {

@@ -120,20 +120,25 @@ pub(crate) struct ToolView<'a> {
     pub name: &'a str,
     pub server: Option<&'a Server>,
     pub entries: Vec<&'a Tool>,
+    pub is_declared: bool,
 }
 
 impl<'a> ToolView<'a> {
-    /// The closed list of arguments in the order of judging, if any entry has one. Where two
-    /// entries describe the same argument, the more specific one counts.
+    /// The closed list of arguments in the order of judging, if any entry has one. An argument
+    /// that two entries describe is here twice, and must pass both.
     pub fn args(&self) -> Option<Vec<&'a Arg>> {
         let mut lists = self.entries.iter().filter_map(|entry| entry.args.as_ref());
         let mut args: Vec<&Arg> = lists.next()?.iter().collect();
         for arg in lists.flatten() {
-            if args.iter().all(|known| known.path != arg.path) {
+            let is_bound_alike = |known: &&Arg| known.path == arg.path && known.bind == arg.bind;
+            if arg.bind.is_none() || !args.iter().any(is_bound_alike) {
                 args.push(arg);
             }
         }
-        args.sort_by_key(|arg| arg.roles.first());
+        // A value is filled in first, and constrained before a path in it is rewritten.
+        args.sort_by_key(|arg| {
+            (arg.bind.is_none(), arg.roles.first(), arg.default.is_none(), arg.limits.is_empty())
+        });
         Some(args)
     }
 
@@ -149,7 +154,38 @@ impl<'a> ToolView<'a> {
     }
 }
 
+impl Bound {
+    pub fn holds(&self, value: &Json) -> bool {
+        match (self, value) {
+            (Self::Min(min), Json::Number(number)) => number.compare(min).is_ge(),
+            (Self::Max(max) | Self::AskAbove(max), Json::Number(number)) => {
+                number.compare(max).is_le()
+            }
+            (Self::OneOf(values), _) => values.iter().any(|allowed| match (allowed, value) {
+                (Json::Number(allowed), Json::Number(number)) => allowed.compare(number).is_eq(),
+                _ => allowed == value,
+            }),
+            (Self::Matches(pattern, _), _) => {
+                value.as_word().is_some_and(|text| pattern.is_match(text))
+            }
+            _ => false,
+        }
+    }
+}
+
 impl Arg {
+    /// What `value` should have been, if it is of the wrong JSON type.
+    pub fn expects_instead(&self, value: &Json) -> Option<&'static str> {
+        let (fits, expected) = match self.roles.first() {
+            None => (self.record.is_none() || value.as_word().is_some(), "a string or a number"),
+            Some(Role::Number) => (matches!(value, Json::Number(_)), "a number"),
+            Some(Role::Boolean) => (matches!(value, Json::Bool(_)), "true or false"),
+            Some(Role::Email) => (matches!(value, Json::String(_) | Json::Object(_)), "an address"),
+            Some(_) => (value.as_str().is_some(), "a string"),
+        };
+        (!fits).then_some(expected)
+    }
+
     pub fn name(&self) -> String {
         self.path.join(".")
     }

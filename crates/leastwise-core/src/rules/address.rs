@@ -10,6 +10,7 @@ use crate::email;
 #[derive(Clone)]
 pub(crate) struct AddressPattern {
     user: WildMatch,
+    untagged: WildMatch,
     domain: WildMatch,
 }
 
@@ -25,10 +26,10 @@ impl AddressPattern {
         let is_bare = !sample.contains(['<', '{', '}']) && email::mailbox(&sample).is_ok();
         let domain = email::ascii_domain(domain).filter(|_| is_bare);
         let domain = domain.ok_or("write one bare address, such as `ana@corp.example`")?;
-        Ok(Self {
-            user: WildMatch::new(&user.to_ascii_lowercase()),
-            domain: WildMatch::new(&domain),
-        })
+        let user = user.to_ascii_lowercase();
+        // `*+spam` is about the tag, and would mean everyone without it.
+        let untagged = WildMatch::new(if is_literal(&user) { untagged(&user) } else { &user });
+        Ok(Self { user: WildMatch::new(&user), untagged, domain: WildMatch::new(&domain) })
     }
 }
 
@@ -53,8 +54,7 @@ impl Pattern for AddressPattern {
 
     fn matches(&self, address: &str, breadth: Breadth, _: Scene) -> bool {
         let (user, domain) = address.rsplit_once('@').unwrap_or_default();
-        self.domain.matches(domain)
-            && (self.user.matches(user)
-                || (breadth == Breadth::Broad && self.user.matches(untagged(user))))
+        let ignoring_tags = || breadth == Breadth::Broad && self.untagged.matches(untagged(user));
+        self.domain.matches(domain) && (self.user.matches(user) || ignoring_tags())
     }
 }

@@ -55,11 +55,11 @@ impl LocationPattern {
         let (host, port) = split_port(authority).ok_or(EXAMPLES)?;
         let hosts = match (host, host.strip_prefix("*.").map(Host::parse)) {
             ("*", _) => Hosts::Any,
-            (_, Some(Some(Host::Name(name)))) if is_name(&name) => {
+            (_, Some(Some(Host::Name(name)))) if web::is_host_name(&name) => {
                 Hosts::Beneath(format!(".{name}"))
             }
             _ => match Host::parse(host).ok_or(EXAMPLES)? {
-                Host::Name(name) if !is_name(&name) => return Err(EXAMPLES.into()),
+                Host::Name(name) if !web::is_host_name(&name) => return Err(EXAMPLES.into()),
                 host => Hosts::One(host),
             },
         };
@@ -127,13 +127,6 @@ impl Hosts {
     }
 }
 
-fn is_name(name: &str) -> bool {
-    let is_label = |label: &str| {
-        !label.is_empty() && label.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
-    };
-    name.split('.').all(is_label)
-}
-
 fn split_port(authority: &str) -> Option<(&str, Port)> {
     match authority.rsplit_once(':').filter(|_| !authority.ends_with(']')) {
         Some((host, "*")) => Some((host, Port::Any)),
@@ -144,6 +137,7 @@ fn split_port(authority: &str) -> Option<(&str, Port)> {
 
 impl Pattern for LocationPattern {
     type Target = Location;
+    const ASK_OPENS: Breadth = Breadth::Narrow;
 
     fn key(&self) -> Option<String> {
         match &self.hosts {

@@ -35,6 +35,9 @@ pub(crate) struct Scene<'a> {
 pub(crate) trait Pattern {
     type Target: ?Sized;
 
+    /// How an `ask` rule must match to put before a person what no rule allows.
+    const ASK_OPENS: Breadth = Breadth::Broad;
+
     /// A word that [`Pattern::keys`] gives for every target that this matches, if there is one.
     /// It lets a long list skip most of its rules.
     fn key(&self) -> Option<String>;
@@ -42,6 +45,18 @@ pub(crate) trait Pattern {
     fn keys(target: &Self::Target, each: &mut dyn FnMut(&str));
 
     fn matches(&self, target: &Self::Target, breadth: Breadth, scene: Scene) -> bool;
+
+    /// How much of this pattern `other` matches too, as far as that is plain to see.
+    fn overlap(&self, _other: &Self) -> Overlap {
+        Overlap::Possible
+    }
+}
+
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+pub(crate) enum Overlap {
+    None,
+    Possible,
+    Covered,
 }
 
 /// The rules of one level: the top, a profile, a server or a tool.
@@ -102,18 +117,25 @@ impl<'a> Levels<'a> {
     pub fn judge<P: Pattern + 'a>(&self, pick: Pick<P>, target: &P::Target) -> Ruling<'a> {
         let unlisted =
             |allowed| Ruling { verdict: self.otherwise, basis: Basis::Unlisted(allowed) };
-        let level = |rules: &'a Rules| {
+        let level = |rules: &'a Rules, by_default: Option<Ruling<'a>>| {
             let lists = pick(rules);
-            lists.restriction(target, self.scene).or_else(|| {
-                let allow = lists.allow.as_ref()?;
+            let granted = || {
+                let Some(allow) = &lists.allow else { return by_default };
                 Some(match allow.find(target, Breadth::Narrow, self.scene) {
                     Some(label) => Ruling { verdict: Verdict::Allow, basis: Basis::Rule(label) },
                     None => unlisted(allow.samples()),
                 })
-            })
+            };
+            let Some(restriction) = lists.restriction(target, self.scene) else { return granted() };
+            if restriction.verdict == Verdict::Deny
+                || lists.ask.find(target, P::ASK_OPENS, self.scene).is_some()
+            {
+                return Some(restriction);
+            }
+            Some(granted().into_iter().fold(restriction, Ruling::stricter))
         };
-        let top = level(self.top).unwrap_or(unlisted(&[]));
-        self.narrowing.iter().filter_map(|rules| level(rules)).fold(top, Ruling::stricter)
+        let top = level(self.top, Some(unlisted(&[]))).unwrap_or(unlisted(&[]));
+        self.narrowing.iter().filter_map(|rules| level(rules, None)).fold(top, Ruling::stricter)
     }
 
     /// What the `ask` and `deny` lists alone say.

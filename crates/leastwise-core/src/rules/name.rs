@@ -59,6 +59,7 @@ impl UsePattern {
 
 impl Pattern for UsePattern {
     type Target = Spelling;
+    const ASK_OPENS: Breadth = Breadth::Narrow;
 
     fn key(&self) -> Option<String> {
         self.0.key()

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use leastwise_shell::{Breadth, Disk, collapse, resolve};
 
 use super::segments::{Comparison, Form, Segments, is_literal};
-use super::{Pattern, Scene, Spelling};
+use super::{Overlap, Pattern, Scene, Spelling};
 use crate::Principal;
 
 /// What relative patterns start from.
@@ -96,9 +96,20 @@ impl PathPattern {
 
 impl Pattern for PathPattern {
     type Target = Spelling;
+    const ASK_OPENS: Breadth = Breadth::Narrow;
 
     fn key(&self) -> Option<String> {
         self.segments.key()
+    }
+
+    fn overlap(&self, other: &Self) -> Overlap {
+        if other.rest.is_empty() && self.base.starts_with(&other.base) {
+            Overlap::Covered
+        } else if self.base.starts_with(&other.base) || other.base.starts_with(&self.base) {
+            Overlap::Possible
+        } else {
+            Overlap::None
+        }
     }
 
     fn keys(path: &Spelling, each: &mut dyn FnMut(&str)) {

@@ -99,16 +99,17 @@ proptest! {
     #[test]
     fn a_policy_answers_as_its_rules_do_alone((verb, [allow, ask, deny], value) in case()) {
         let alone = std::slice::from_ref;
-        let restricts = |rule| verdict(verb, [&[], alone(rule), &[]], &value) == Verdict::Ask;
+        let asks = |allow, rule| verdict(verb, [allow, alone(rule), &[]], &value) == Verdict::Ask;
+        let everything = ["*".to_owned()];
+        let restricts = |rule| asks(&everything, rule);
         let grants = |rule| verdict(verb, [alone(rule), &[], &[]], &value) == Verdict::Allow;
-        let expected = if deny.iter().any(restricts) {
+        let is_listed = allow.iter().any(grants) || ask.iter().any(|rule| asks(&[], rule));
+        let expected = if deny.iter().any(restricts) || !is_listed {
             Verdict::Deny
         } else if ask.iter().any(restricts) {
             Verdict::Ask
-        } else if allow.iter().any(grants) {
-            Verdict::Allow
         } else {
-            Verdict::Deny
+            Verdict::Allow
         };
         prop_assert_eq!(verdict(verb, [&allow, &ask, &deny], &value), expected);
     }

@@ -99,11 +99,29 @@ fn read_one(entry: Node, mut arg: Arg, context: Context) -> Arg {
     if let Some(default) = entry.get("default").filter(|_| arg.bind.is_some()) {
         default.key_error("a bound argument cannot have a default", "the gate always fills it in");
     }
+    check_values(entry, &arg);
     let is_sql = arg.roles.iter().any(|role| matches!(role, Role::Sql(_)));
     if let Some(dialect) = entry.get("dialect").filter(|_| !is_sql || types.is_none()) {
         dialect.key_error("`dialect` goes with `type = \"sql\"`", "");
     }
     arg
+}
+
+/// A value that the policy itself gives must be one that the argument takes.
+fn check_values(entry: Node, arg: &Arg) {
+    let given = ["default", "one_of"].into_iter().filter_map(|key| entry.get(key));
+    for (node, value) in
+        given.flat_map(Node::one_or_more).filter_map(|node| Some((node, node.json()?)))
+    {
+        let denies = |limit: &Limit| {
+            !matches!(limit.bound, Bound::AskAbove(_)) && !limit.bound.holds(&value)
+        };
+        if let Some(expected) = arg.expects_instead(&value) {
+            node.error("this value is of the wrong type", format!("the argument takes {expected}"));
+        } else if !value.is_absent() && arg.limits.iter().any(denies) {
+            node.error("this value would be denied", "it breaks one of the argument's constraints");
+        }
+    }
 }
 
 /// `args.attachments.path = "read"` is a table in TOML, and an easy slip for the quoted key.
@@ -123,6 +141,15 @@ fn reject_unquoted_dots(entry: Node) {
 }
 
 fn roles(types: Node, entry: Node) -> Vec<Role> {
+    if let Some(vague) =
+        types.one_or_more().into_iter().find(|node| matches!(node.text(), Some("path" | "file")))
+    {
+        vague.error(
+            "say what the tool does with this path",
+            "write `read`, `write`, `edit` or `search`",
+        );
+        return Vec::new();
+    }
     let role = |node: Node| match node.choice("type", &TYPES)?? {
         Role::Sql(_) => {
             let dialect = entry.get("dialect");
@@ -158,7 +185,8 @@ fn read_reach(entry: Node, arg: &mut Arg) {
         if !arg.roles.contains(&Role::Search) {
             files.key_error("`files` goes with `type = \"search\"`", "");
         }
-        let filters: [(_, fn() -> Filter); 3] = [
+        let filters: [(_, fn() -> Filter); 4] = [
+            ("no-links", Filter::default),
             ("all", Filter::following_links),
             ("tracked", Filter::git_tracked),
             ("unignored", Filter::git_unignored),

@@ -197,9 +197,10 @@ fn protection(
         private.push(places.policy.clone());
     }
     // A server's program or script would run with that server's credentials.
-    let is_file = |path: &PathBuf| is_file(context.anchors.disk, path);
+    let is_file = |path: &PathBuf| is_script(path) || is_file(context.anchors.disk, path);
     let files = |words: &[String]| -> Vec<PathBuf> {
-        words.iter().map(|word| places.root.join(word)).filter(is_file).collect()
+        let values = words.iter().filter_map(|word| word.rsplit('=').next());
+        values.map(|word| places.root.join(word)).filter(is_file).collect()
     };
     let mut read_only = Vec::new();
     for server in servers {
@@ -221,6 +222,12 @@ fn protection(
     read_only.push(places.policy.clone());
     read_only.extend(places.binary.clone());
     Protection::new(context.anchors, &private, &read_only)
+}
+
+/// It counts even before it exists, since the agent could be the one to create it.
+fn is_script(path: &Path) -> bool {
+    let endings = ["js", "mjs", "cjs", "ts", "py", "rb", "sh", "jar"];
+    path.extension().is_some_and(|ending| endings.iter().any(|known| ending == *known))
 }
 
 fn is_file(disk: &dyn Disk, path: &Path) -> bool {

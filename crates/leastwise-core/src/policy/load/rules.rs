@@ -7,8 +7,8 @@ use leastwise_shell::RunPattern;
 use super::{Context, Node};
 use crate::Verdict;
 use crate::rules::{
-    AddressPattern, Label, Lists, LocationPattern, NamePattern, PathPattern, Pattern, Rule, Rules,
-    TablePattern, TextPattern, UsePattern,
+    AddressPattern, Label, Lists, LocationPattern, NamePattern, Overlap, PathPattern, Pattern,
+    Rule, Rules, TablePattern, TextPattern, UsePattern,
 };
 
 pub(super) const VERBS: [&str; 12] = [
@@ -97,24 +97,35 @@ fn add<P: Pattern + Clone>(
         let Some((pattern, text)) = pattern.and_then(|node| Some((node, node.string()?))) else {
             continue;
         };
+        let is_regex = list.key == "text";
+        let own = patterns(pattern, is_regex, parse);
         let mut except = Vec::new();
         for exception in item.get("except").into_iter().flat_map(Node::list) {
-            if exception.text() == Some(text) {
-                exception.error("this rule can never match", "its exception is the whole pattern");
+            let lifted = patterns(exception, is_regex, parse_exception);
+            let overlap =
+                own.iter().flat_map(|own| lifted.iter().map(|lifted| own.overlap(lifted))).max();
+            if exception.text() == Some(text) || overlap == Some(Overlap::Covered) {
+                exception
+                    .error("this rule can never match", "its exception covers the whole pattern");
+            } else if overlap == Some(Overlap::None) {
+                exception.error(
+                    "this exception can never match",
+                    "write it from the root, as the pattern is",
+                );
             }
-            except.extend(patterns(exception, parse_exception));
+            except.extend(lifted);
         }
         let reason = item.get("reason").and_then(Node::string).map(Into::into);
         let label = Label { origin: pattern.origin(), text: text.into(), reason };
-        for pattern in patterns(pattern, parse) {
+        for pattern in own {
             rules.push(Rule { pattern, except: except.clone(), label: label.clone() });
         }
     }
 }
 
-fn patterns<P>(node: Node, parse: Parse<P>) -> Vec<P> {
+fn patterns<P>(node: Node, is_regex: bool, parse: Parse<P>) -> Vec<P> {
     let checked = |text: &str| {
-        if text.trim() != text && !matches!(node.key, "text" | "pattern" | "except") {
+        if text.trim() != text && !is_regex {
             return Err("remove the space around it".into());
         }
         parse(text)
