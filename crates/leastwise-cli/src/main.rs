@@ -3,6 +3,8 @@
 mod audit;
 mod check;
 mod demo;
+mod doctor;
+mod exec;
 mod lint;
 mod mcp;
 mod options;
@@ -45,6 +47,10 @@ enum Command {
     Audit(audit::Args),
     /// Find faults in the policy
     Lint(lint::Args),
+    /// Run a program in the sandbox that the policy implies
+    Exec(exec::Args),
+    /// Say what this machine can and cannot enforce
+    Doctor(doctor::Args),
 }
 
 fn main() -> ExitCode {
@@ -57,6 +63,8 @@ fn main() -> ExitCode {
         Command::Mcp(args) => mcp::run(args, &files),
         Command::Audit(args) => audit::run(args, &files),
         Command::Lint(args) => lint::run(args, &files),
+        Command::Exec(args) => exec::run(args, &files),
+        Command::Doctor(args) => doctor::run(args, &files),
     };
     result.unwrap_or_else(|error| {
         let message = match error.downcast_ref() {

@@ -12,11 +12,14 @@ pub mod json;
 mod ownership;
 pub mod policy;
 mod rules;
+pub mod sandbox;
 pub mod sql;
 pub mod text;
 mod web;
 
-pub use analyse::{Item, Plan, analyse, judge_address, judge_url, plan_item, plan_lookup};
+pub use analyse::{
+    Item, Plan, analyse, judge_address, judge_url, plan_item, plan_lookup, plan_start,
+};
 pub use call::{Call, Caller, MAX_CALL_BYTES, Principal};
 pub use decide::{Facts, Progress, decide};
 pub use decision::{Code, Decision, Effect, Verb, Verdict};

@@ -6,3 +6,4 @@ mod credentials;
 pub mod http;
 pub mod mcp;
 mod outbound;
+pub mod sandbox;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::Layer;
 
-/// Paths are absolute, and each covers all beneath it. A restriction wins over any grant.
+/// Paths are absolute, and each covers all beneath it. A restriction wins over a grant.
 /// System folders are readable and `/tmp` is private without being listed.
 #[derive(Clone, Debug, Default)]
 pub struct Spec {
@@ -26,9 +26,10 @@ pub struct Spec {
     pub writable: Vec<PathBuf>,
     /// Cannot be read, changed or moved. A final link is itself hidden, not its target.
     pub hidden: Vec<PathBuf>,
-    /// Cannot be changed or moved, and neither can a link that leads there.
+    /// Cannot be changed or moved, and neither can a link that leads there. Alone among the
+    /// restrictions, it yields to a `writable` path that lies beneath it.
     pub read_only: Vec<PathBuf>,
-    /// Like `read_only`, and cannot be created: a placeholder stands at the first missing name.
+    /// Cannot be changed, moved or created: a placeholder stands at the first missing name.
     pub reserved: Vec<PathBuf>,
 
     /// Opens a loopback port inside, whose connections arrive at [`crate::Child::take_proxy`].

@@ -108,6 +108,11 @@ impl Invocation {
         self.implied
     }
 
+    /// Whether it may do more than its effects say, as a program with no description does.
+    pub fn is_opaque(&self) -> bool {
+        self.opaque
+    }
+
     /// Whether this could start `name`, under any path or through any launcher.
     pub fn could_start(&self, name: &str) -> bool {
         self.family == name || self.suspects.iter().any(|suspect| suspect == name)

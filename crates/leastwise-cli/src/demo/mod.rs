@@ -122,7 +122,7 @@ async fn execute(gate: &Gate, permit: Permit, helpdesk: &Helpdesk) -> String {
         Runner::Builtin(tool) => {
             builtin::run(gate, *tool, &permit).await.map_err(|failure| match failure {
                 Failure::Denied(decision) => decision.reason,
-                Failure::Failed(cause) => cause,
+                Failure::Failed(cause) | Failure::Unsuccessful(cause) => cause,
             })
         }
         _ => helpdesk.run(&permit).map_err(|error| error.to_string()),

@@ -8,4 +8,6 @@ mod demo;
 mod lint;
 mod mcp;
 mod project;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod serve;

@@ -116,7 +116,7 @@ impl<'a> Judge<'a> {
             .fold(ruling, Ruling::stricter)
     }
 
-    fn holds_settings_in_use(&self, folder: &Path) -> bool {
+    pub(super) fn holds_settings_in_use(&self, folder: &Path) -> bool {
         let places = &self.policy.places;
         let in_use = [Some(&places.root), places.home.as_ref(), Some(&self.cwd)];
         in_use.into_iter().flatten().any(|place| place.starts_with(folder))

@@ -22,6 +22,7 @@ pub use network::{judge_address, judge_url};
 use crate::json::Object;
 use crate::policy::{RecordSource, Returns, ToolView};
 use crate::rules::Levels;
+use crate::sandbox::Footprint;
 use crate::text::quote;
 use crate::{Call, Caller, Code, Decision, Owner, Policy, RecordRef, Runner, Verdict};
 use findings::Findings;
@@ -37,6 +38,15 @@ pub struct Plan {
     /// The answer, if the delegation holds and the records are the principal's.
     pub(crate) judged: Decision,
     pub(crate) returns: Vec<Returns>,
+    footprint: Footprint,
+}
+
+impl Plan {
+    /// What a sandbox for this call is derived from.
+    pub fn footprint(&self) -> Footprint {
+        let (effects, undetermined) = (self.judged.effects.clone(), self.judged.undetermined);
+        Footprint { effects, undetermined, ..self.footprint.clone() }
+    }
 }
 
 /// The state of one analysis.
@@ -55,6 +65,7 @@ struct Judge<'a> {
     walk_budget: usize,
     paths_followed: usize,
     findings: Findings,
+    footprint: Footprint,
 }
 
 pub fn analyse(policy: &Policy, call: &Call, disk: &dyn Disk) -> Plan {
@@ -80,6 +91,7 @@ pub fn analyse(policy: &Policy, call: &Call, disk: &dyn Disk) -> Plan {
         records: judge.records.into_iter().map(required).collect(),
         judged: judge.findings.conclude(),
         returns: tool.entries.iter().flat_map(|entry| entry.returns.clone()).collect(),
+        footprint: Footprint { cwd: judge.cwd, ..judge.footprint },
     }
 }
 
@@ -107,9 +119,37 @@ pub fn plan_lookup(policy: &Policy, caller: &Caller, record: &RecordRef) -> Opti
         records: Vec::new(),
         judged: Decision::new(Verdict::Allow, Code::Allowed, reason),
         returns: Vec::new(),
+        footprint: Footprint::default(),
     };
     let server = tool.server.map(|server| server.name.clone());
     Some((Call { tool: name.clone(), args, caller: caller.clone(), cwd: None, server }, plan))
+}
+
+/// The start of a sandboxed program that the user chose or, with a server, that the policy did.
+pub fn plan_start(policy: &Policy, call: &Call, command: &[String], disk: &dyn Disk) -> Plan {
+    let tool = policy.tool(call.server.as_deref(), &call.tool);
+    let mut judge = Judge::new(policy, &call.caller, &tool, disk);
+    let is_server = call.server.is_some();
+    let admitted = if is_server { Ok(()) } else { policy.check_profile(&call.caller) };
+    let judged =
+        admitted.and_then(|()| judge.enter(call.cwd.as_deref())).err().unwrap_or_else(|| {
+            Decision::new(Verdict::Allow, Code::Allowed, "the user starts it, in the sandbox")
+        });
+    let words = command.iter().map(|word| word.as_str().into()).collect();
+    Plan {
+        args: [("command", crate::json::Json::Array(words))].into(),
+        runner: Runner::External,
+        valid_until: call.caller.principal.valid_until,
+        records: Vec::new(),
+        judged,
+        returns: Vec::new(),
+        footprint: Footprint {
+            cwd: judge.cwd,
+            command: command.into(),
+            is_server,
+            ..judge.footprint
+        },
+    }
 }
 
 impl<'a> Judge<'a> {
@@ -130,6 +170,7 @@ impl<'a> Judge<'a> {
             walk_budget: tree::MAX_ENTRIES,
             paths_followed: 0,
             findings: Findings::new(policy.otherwise),
+            footprint: Footprint::default(),
         }
     }
 

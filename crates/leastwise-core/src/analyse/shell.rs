@@ -1,9 +1,10 @@
 //! Judges what the shell crate says that a command would do.
 
-use leastwise_shell::{Action, Context, Invocation};
+use leastwise_shell::{Access, Action, Change, Context, Invocation};
 
 use super::Judge;
 use crate::rules::{Basis, Ruling};
+use crate::sandbox::Written;
 use crate::{Verb, Verdict};
 
 impl Judge<'_> {
@@ -16,9 +17,12 @@ impl Judge<'_> {
         };
         for effect in leastwise_shell::analyse(command, &context) {
             match effect.action {
-                Action::Run(invocation) => self.run(&invocation),
+                Action::Run(invocation) => {
+                    self.run(&invocation);
+                    self.footprint.runs.push(invocation);
+                }
                 Action::Read(access) => drop(self.access(&access, None)),
-                Action::Write(access, change) => drop(self.access(&access, Some(change))),
+                Action::Write(access, change) => self.write(&access, change),
                 Action::Fetch(url) => drop(self.fetch(&url)),
                 Action::Push(branch) => self.push(branch.as_deref()),
                 Action::SetEnv(name) => {
@@ -28,6 +32,13 @@ impl Judge<'_> {
                 Action::Undetermined(reason) => self.findings.undetermined(reason),
             }
         }
+    }
+
+    fn write(&mut self, access: &Access, change: Change) {
+        let Some(path) = self.access(access, Some(change)) else { return };
+        let removes_tree = change == Change::Remove && access.tree.is_some();
+        let discarded = removes_tree && !self.holds_settings_in_use(&path);
+        self.footprint.writes.push(Written { path, change, discarded });
     }
 
     fn run(&mut self, invocation: &Invocation) {

@@ -63,6 +63,7 @@ pub struct Policy {
     servers: Vec<Server>,
     builtins: Vec<Builtin>,
     smtp: Smtp,
+    pub(crate) sandbox: crate::sandbox::Settings,
     audit: Audit,
     identity: Option<Identity>,
     limits: Limits,
@@ -135,6 +136,10 @@ impl Policy {
 
     pub fn smtp(&self) -> &Smtp {
         &self.smtp
+    }
+
+    pub fn sandbox(&self) -> &crate::sandbox::Settings {
+        &self.sandbox
     }
 
     pub fn audit(&self) -> Audit {

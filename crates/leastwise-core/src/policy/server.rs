@@ -45,6 +45,8 @@ pub struct Program {
     pub command: Vec<String>,
     pub env: BTreeMap<String, SecretText>,
     pub cwd: PathBuf,
+    /// Set if it runs in the sandbox: the policy's hash, since any edit may change its bounds.
+    pub sandbox: Option<String>,
 }
 
 #[derive(Clone, PartialEq)]

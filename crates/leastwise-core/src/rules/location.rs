@@ -81,6 +81,17 @@ impl LocationPattern {
         }
     }
 
+    pub fn grants_host(&self, host: &Host) -> bool {
+        self.hosts.include(host, Breadth::Narrow)
+    }
+
+    /// Whether it is about some paths at this origin, and not all of them.
+    pub fn covers_part_of(&self, origin: &Location) -> bool {
+        self.path.spelled(0, &Default::default()) != (Vec::new(), true)
+            && self.hosts.include(&origin.host, Breadth::Broad)
+            && self.fits_port(origin, Breadth::Broad)
+    }
+
     fn fits_scheme(&self, scheme: &str, breadth: Breadth) -> bool {
         match (self.scheme.as_deref(), breadth) {
             (None, Breadth::Narrow) => matches!(scheme, "http" | "https"),

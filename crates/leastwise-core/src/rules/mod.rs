@@ -19,7 +19,7 @@ pub(crate) use location::LocationPattern;
 pub(crate) use name::{NamePattern, UsePattern};
 pub(crate) use path::{Anchors, PathPattern};
 pub(crate) use protection::Protection;
-pub(crate) use segments::Spelling;
+pub(crate) use segments::{Endings, Spelling};
 pub(crate) use table::TablePattern;
 pub(crate) use text::TextPattern;
 

@@ -89,6 +89,16 @@ impl PathPattern {
         &self.base
     }
 
+    /// The path that it starts with for this principal, and whether no wildcard follows.
+    pub fn spelled(&self, principal: &Principal) -> (PathBuf, bool) {
+        let (names, is_whole) = self.segments.spelled(self.base.iter().skip(1).count(), principal);
+        (names.iter().fold(self.base.clone(), |path, name| path.join(name)), is_whole)
+    }
+
+    pub fn add_ending(&self, endings: &mut super::Endings) {
+        self.segments.add_ending(endings);
+    }
+
     pub fn reaches_beneath(&self, folder: &Spelling, principal: &Principal) -> bool {
         self.segments.reaches_beneath(folder, principal)
     }

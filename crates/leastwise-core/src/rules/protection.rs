@@ -117,6 +117,11 @@ impl Protection {
         self.lists(verb, discarded).find_map(|list| list.find(path, Breadth::Broad, scene))
     }
 
+    /// The settings whose place in a project or a home folder is fixed.
+    pub fn fixed_names() -> impl Iterator<Item = &'static str> {
+        SETTINGS_ANYWHERE.into_iter().filter(|name| !name.contains('*'))
+    }
+
     /// Whether this is a `.git`, a `.claude` or the like.
     pub fn is_settings_folder(path: &Path) -> bool {
         let name = path.file_name().unwrap_or_default();

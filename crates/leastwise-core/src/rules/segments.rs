@@ -48,6 +48,24 @@ pub(super) struct Comparison<'a> {
     pub principal: &'a Principal,
 }
 
+/// The names in which some patterns end, to pass quickly over all the others.
+#[derive(Default)]
+pub(crate) struct Endings(Vec<Segment>);
+
+impl Endings {
+    pub fn could_be(&self, name: &str) -> bool {
+        let needs_folding = name.bytes().any(|byte| !byte.is_ascii() || byte.is_ascii_uppercase());
+        let folded = needs_folding.then(|| fold(name));
+        let how = Comparison::cautious(Breadth::Broad, &NOBODY);
+        self.0.iter().any(|ending| {
+            ending.matches(folded.as_deref().unwrap_or(name), how)
+                || matches!(ending, Segment::Wildcard { exact, .. } if needs_folding && exact.matches(name))
+        })
+    }
+}
+
+static NOBODY: std::sync::LazyLock<Principal> = std::sync::LazyLock::new(Principal::default);
+
 impl Spelling {
     pub fn new(exact: impl Into<String>) -> Self {
         let exact = exact.into();
@@ -157,6 +175,28 @@ impl Segments {
                 (segments, names) = (after.clone(), rest.clone());
             }
         }
+    }
+
+    pub fn add_ending(&self, endings: &mut Endings) {
+        let last = self.0.iter().rfind(|segment| **segment != Segment::AnyDepth);
+        endings.0.extend(last.filter(|last| !endings.0.contains(last)).cloned());
+    }
+
+    /// The names after the first `skipped`, as far as they are fixed; and whether that is all.
+    pub fn spelled(&self, skipped: usize, principal: &Principal) -> (Vec<String>, bool) {
+        let how = Comparison::cautious(Breadth::Narrow, principal);
+        let name = |segment: &Segment| match segment {
+            Segment::Literal(name) => Some(name.exact.clone()),
+            Segment::Claim { before, claim, after } => {
+                Some([before, claim.of(principal)?, after].concat())
+                    .filter(|name| segment.matches(name, how))
+            }
+            _ => None,
+        };
+        let names: Vec<String> = self.0.iter().skip(skipped).map_while(name).collect();
+        let is_whole =
+            self.0.iter().skip(skipped + names.len()).all(|rest| *rest == Segment::AnyDepth);
+        (names, is_whole)
     }
 
     /// Whether anything under `folder` could match.

@@ -18,6 +18,8 @@ pub enum Failure {
     /// The gate refused a later step, such as a redirect.
     Denied(Decision),
     Failed(String),
+    /// A command ran and did not succeed. The text is its output, too much to log whole.
+    Unsuccessful(String),
 }
 
 /// Dropping the future cancels. A file write that has begun still completes, whole.

@@ -46,7 +46,10 @@ pub fn kernel() -> Kernel {
 }
 
 pub fn spawn(kernel: &Kernel, spec: &Spec, stdio: &[OwnedFd; 3]) -> Result<Child, Error> {
-    let view = Arc::new(View::plan(spec).map_err(Error::setup("lay out the sandbox's files"))?);
+    let view = Arc::new(View::plan(spec).map_err(|error| match error.kind() {
+        io::ErrorKind::Unsupported => unsupported("prepare the mounts", &error),
+        _ => Error::setup("lay out the files")(error),
+    })?);
     let proxy_port = spec.proxy.then_some(PROXY_PORT);
     let around = Surroundings { home: &view.home, temporary: view.temporary, proxy_port };
     let confinement = Confinement::new(kernel, spec, Network::Private, stdio)?;

@@ -4,6 +4,7 @@ mod advice;
 mod outcome;
 mod relayed;
 mod reload;
+mod sandbox;
 
 use std::io;
 use std::path::{Path, PathBuf};

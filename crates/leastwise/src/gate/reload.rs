@@ -50,7 +50,8 @@ impl Gate {
         policy
     }
 
-    pub(super) fn policy_unrecorded(&self) -> Arc<Policy> {
+    #[doc(hidden)]
+    pub fn policy_unrecorded(&self) -> Arc<Policy> {
         let (policy, _) = self.refresh();
         self.secrets.learn(&policy);
         policy

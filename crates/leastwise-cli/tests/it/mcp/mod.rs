@@ -1,7 +1,7 @@
 //! `leastwise mcp`, between a scripted client and a scripted server.
 
 mod bad_input;
-mod client;
+pub mod client;
 mod fixture;
 mod items;
 mod lifetime;

@@ -5,6 +5,7 @@ mod programs;
 mod reader;
 mod records;
 mod rules;
+mod sandbox;
 #[cfg(test)]
 mod schema_tests;
 mod secrets;
@@ -30,7 +31,7 @@ use crate::rules::{Anchors, Protection};
 use reader::{Document, Node, suggest};
 use tools::Catalogue;
 
-const KEYS: [&str; 16] = [
+const KEYS: [&str; 17] = [
     "version",
     "otherwise",
     "builtin",
@@ -47,6 +48,7 @@ const KEYS: [&str; 16] = [
     "limits",
     "audit",
     "smtp",
+    "sandbox",
 ];
 const PROFILE_KEYS: [&str; 4] = ["tools", "allow", "ask", "deny"];
 
@@ -102,7 +104,8 @@ pub(super) fn policy(text: &str, places: Places, disk: &dyn Disk) -> Result<Poli
     let builtins = builtins(top);
     let mut catalogue = Catalogue::default();
     catalogue.add(tools::read(top, tools::builtins(&builtins, context), context), None, "", top);
-    let server = |entry| servers::read(entry, &mut catalogue, context);
+    let hash = hex::encode(Sha256::digest(text));
+    let server = |entry| servers::read(entry, &mut catalogue, &hash, context);
     let servers: Vec<Server> = table("servers").into_iter().filter_map(server).collect();
     let record = |entry: Node| Some((entry.key.into(), records::read(entry, &catalogue, context)?));
     let records = table("records").into_iter().filter_map(record).collect();
@@ -111,6 +114,7 @@ pub(super) fn policy(text: &str, places: Places, disk: &dyn Disk) -> Result<Poli
     let identity = top.get("identity").and_then(serving::identity);
     let limits = serving::limits(top.get("limits"));
     let rules = rules::read(top, context);
+    let sandbox = sandbox::read(top.get("sandbox"), context);
     let (smtp, audit) =
         (settings::smtp(top.get("smtp"), context), settings::audit(top.get("audit")));
 
@@ -120,7 +124,7 @@ pub(super) fn policy(text: &str, places: Places, disk: &dyn Disk) -> Result<Poli
     let protection = protection(&places, &servers, &records, descriptions, context);
     Ok(Policy {
         places,
-        hash: hex::encode(Sha256::digest(text)),
+        hash,
         otherwise,
         rules,
         protection,
@@ -133,6 +137,7 @@ pub(super) fn policy(text: &str, places: Places, disk: &dyn Disk) -> Result<Poli
         servers,
         builtins,
         smtp,
+        sandbox,
         audit,
         identity,
         limits,

@@ -82,7 +82,7 @@ fn add_simple<P: Pattern + Clone>(
     add(list, verdict, lists, &parse, &parse);
 }
 
-fn add<P: Pattern + Clone>(
+pub(super) fn add<P: Pattern + Clone>(
     list: Node,
     verdict: Verdict,
     lists: &mut Lists<P>,

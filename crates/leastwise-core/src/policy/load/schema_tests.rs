@@ -33,6 +33,8 @@ fn the_schema_names_what_the_loader_reads() {
         ("$defs.identity.properties.claims.properties", &serving::CLAIM_KEYS),
         ("$defs.limits.properties", &serving::LIMIT_KEYS),
         ("$defs.audit.properties", &settings::AUDIT_KEYS),
+        ("$defs.sandbox.properties", &sandbox::KEYS),
+        ("$defs.sandbox.properties.accept_missing.items.enum", &crate::sandbox::Settings::GAPS),
         ("$defs.smtp.properties", &settings::SMTP_KEYS),
     ];
     for (path, known) in lists {

@@ -13,7 +13,7 @@ use crate::policy::{Launch, Program, Remote, SecretText, Server, Transport};
 use crate::text::names_secret;
 use crate::web::Host;
 
-pub(super) const KEYS: [&str; 14] = [
+pub(super) const KEYS: [&str; 15] = [
     "command",
     "url",
     "api",
@@ -28,13 +28,14 @@ pub(super) const KEYS: [&str; 14] = [
     "allow",
     "ask",
     "deny",
+    "sandbox",
 ];
 
 /// Each way to reach a server, with the keys that do not go with it.
 const TRANSPORTS: [(&str, &[&str]); 3] = [
     ("command", &["headers"]),
-    ("url", &["env"]),
-    ("api", &["env", "pack", "resources", "prompts"]),
+    ("url", &["env", "sandbox"]),
+    ("api", &["env", "pack", "resources", "prompts", "sandbox"]),
 ];
 
 /// These frame a request or name its MCP session.
@@ -52,7 +53,12 @@ const RESERVED_HEADERS: [&str; 8] = [
 const MCP_TIMEOUT: Duration = Duration::from_secs(600);
 const API_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(super) fn read(entry: Node, catalogue: &mut Catalogue, context: Context) -> Option<Server> {
+pub(super) fn read(
+    entry: Node,
+    catalogue: &mut Catalogue,
+    hash: &str,
+    context: Context,
+) -> Option<Server> {
     entry.expect_keys(&KEYS);
     let prefix =
         entry.get("prefix").and_then(|node| node.parsed("prefix", prefix)).unwrap_or_default();
@@ -78,7 +84,7 @@ pub(super) fn read(entry: Node, catalogue: &mut Catalogue, context: Context) -> 
         rules: Arc::new(rules::read(entry, context)),
         resources: globs("resources"),
         prompts: globs("prompts"),
-        launch: Launch { transport: transport(entry, context)?, timeout },
+        launch: Launch { transport: transport(entry, hash, context)?, timeout },
     })
 }
 
@@ -89,7 +95,7 @@ fn prefix(text: &str) -> Result<String, String> {
     Ok(text.into())
 }
 
-fn transport(entry: Node, context: Context) -> Option<Transport> {
+fn transport(entry: Node, hash: &str, context: Context) -> Option<Transport> {
     let given: Vec<_> =
         TRANSPORTS.iter().filter_map(|(key, strays)| Some((entry.get(key)?, strays))).collect();
     let [(node, strays)] = given.as_slice() else {
@@ -106,6 +112,8 @@ fn transport(entry: Node, context: Context) -> Option<Transport> {
             command: command(*node),
             env: table("env").filter_map(|entry| variable(entry, context)).collect(),
             cwd: context.anchors.root.to_owned(),
+            sandbox: (entry.get("sandbox").and_then(Node::boolean) == Some(true))
+                .then(|| hash.into()),
         }));
     }
     let mut headers = BTreeMap::new();

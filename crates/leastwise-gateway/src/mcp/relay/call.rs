@@ -118,6 +118,7 @@ impl Relay {
             Ok(text) => Ran::Answered(Ok(protocol::tool_text(&text))),
             Err(Failure::Denied(refusal)) => Ran::Denied(refusal),
             Err(Failure::Failed(cause)) => Ran::Failed(cause),
+            Err(Failure::Unsuccessful(text)) => Ran::Answered(Ok(protocol::tool_error(&text))),
         }
     }
 

@@ -37,12 +37,8 @@ impl Relay {
     pub fn start(gate: Arc<Gate>, diagnostics: Diagnostics) -> Self {
         let changes = broadcast::Sender::new(QUEUED_CHANGES);
         let credentials = Arc::new(Credentials::new(&gate));
-        let fleet = Fleet::start(
-            gate.policy(),
-            Arc::clone(&credentials),
-            changes.clone(),
-            diagnostics.clone(),
-        );
+        let fleet =
+            Fleet::start(&gate, Arc::clone(&credentials), changes.clone(), diagnostics.clone());
         Self {
             gate,
             credentials,

@@ -8,6 +8,7 @@ use leastwise_core::policy::Transport;
 use tokio::time::sleep;
 
 use super::peer::{Fault, Peer};
+use super::supervisor::Services;
 use super::{Upstream, http, stdio};
 use crate::credentials::Credentials;
 use crate::mcp::diagnostics::Diagnostics;
@@ -23,14 +24,14 @@ pub enum Connection {
 impl Connection {
     pub async fn open(
         upstream: &Upstream,
-        credentials: &Arc<Credentials>,
+        Services { gate, credentials, .. }: &Services,
         voice: &Diagnostics,
     ) -> Result<Self, String> {
         let owner = upstream.owner.clone().unwrap_or_default();
         match &upstream.launch.transport {
             Transport::Stdio(program) => {
                 let env = credentials.env(program, &owner).await?;
-                let opened = stdio::Connection::open(program, &env, voice);
+                let opened = stdio::Connection::open(gate, upstream, program, &env, voice).await;
                 Ok(Self::Stdio(opened.map_err(|error| error.to_string())?.into(), env))
             }
             Transport::Http(remote) | Transport::Api(remote) => {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use leastwise::Caller;
+use leastwise::{Caller, Gate};
 use leastwise_core::policy::{Policy, Server};
 use tokio::sync::broadcast;
 use tokio::task::JoinHandle;
@@ -64,16 +64,17 @@ impl Lineup {
 
 impl Fleet {
     pub fn start(
-        policy: Arc<Policy>,
+        gate: &Arc<Gate>,
         credentials: Arc<Credentials>,
         changes: broadcast::Sender<Feature>,
         diagnostics: Diagnostics,
     ) -> Self {
+        let (policy, gate) = (gate.policy(), Arc::clone(gate));
         let lineup = Lineup::new(Arc::clone(&policy), Vec::new());
         let mut fleet = Self {
             lineup,
             supervisors: HashMap::new(),
-            services: Services { changes, diagnostics, credentials },
+            services: Services { gate, changes, diagnostics, credentials },
             closed: false,
         };
         fleet.adopt(policy);

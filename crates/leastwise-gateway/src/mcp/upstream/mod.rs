@@ -1,5 +1,6 @@
 //! The servers behind the gate.
 
+mod confined;
 mod connection;
 mod entry;
 mod fleet;

@@ -4,15 +4,20 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
+use leastwise::Gate;
 use leastwise_core::policy::Program;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 
+use super::Upstream;
+use super::confined::Confined;
+
 /// How long a server gets to exit after its input closes, and again after SIGTERM.
-const GRACE: Duration = Duration::from_millis(750);
+pub const GRACE: Duration = Duration::from_millis(750);
 
 /// All that a server inherits, with `LC_*`.
 const INHERITED: [&str; 9] =
@@ -22,7 +27,12 @@ const INHERITED: [&str; 9] =
 /// even by SIGKILL. Unlike a parent-death signal this reaches grandchildren, on any Unix.
 const WATCHDOG: &str = "trap '' TERM HUP; read -r _; kill -s TERM 0; sleep 1; kill -s KILL 0";
 
-pub struct Process {
+pub enum Process {
+    Group(Group),
+    Confined(Confined),
+}
+
+pub struct Group {
     server: Child,
     /// Leads the group. It is reaped last, so the group's id cannot pass to a stranger.
     watchdog: Child,
@@ -35,7 +45,36 @@ pub struct Pipes {
 }
 
 impl Process {
-    pub fn spawn(launch: &Program, env: &BTreeMap<String, String>) -> io::Result<(Self, Pipes)> {
+    pub async fn spawn(
+        gate: &Arc<Gate>,
+        upstream: &Upstream,
+        launch: &Program,
+        env: &BTreeMap<String, String>,
+    ) -> io::Result<(Self, Pipes)> {
+        if launch.sandbox.is_some() {
+            let (server, pipes) = Confined::spawn(gate, upstream, launch, env).await?;
+            return Ok((Self::Confined(server), pipes));
+        }
+        Group::spawn(launch, env).map(|(group, pipes)| (Self::Group(group), pipes))
+    }
+
+    pub async fn exited(&mut self) -> io::Result<ExitStatus> {
+        match self {
+            Self::Group(group) => group.exited().await,
+            Self::Confined(server) => server.exited().await,
+        }
+    }
+
+    pub async fn stop(self) {
+        match self {
+            Self::Group(group) => group.stop().await,
+            Self::Confined(server) => server.stop().await,
+        }
+    }
+}
+
+impl Group {
+    fn spawn(launch: &Program, env: &BTreeMap<String, String>) -> io::Result<(Self, Pipes)> {
         let (program, args) =
             launch.command.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
         let watchdog = Command::new("/bin/sh")
@@ -73,12 +112,12 @@ impl Process {
         }
     }
 
-    pub async fn exited(&mut self) -> io::Result<ExitStatus> {
+    async fn exited(&mut self) -> io::Result<ExitStatus> {
         self.server.wait().await
     }
 
     /// Ends the server, more firmly at each step. Close its input first.
-    pub async fn stop(mut self) {
+    async fn stop(mut self) {
         let _ = timeout(GRACE, self.server.wait()).await;
         self.signal(Signal::TERM);
         let _ = timeout(GRACE, self.server.wait()).await;
@@ -95,7 +134,7 @@ impl Process {
     }
 }
 
-impl Drop for Process {
+impl Drop for Group {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
     }

@@ -5,6 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use leastwise::Gate;
 use leastwise_core::json::Json;
 use leastwise_core::policy::Program;
 use tokio::io::AsyncWriteExt;
@@ -12,6 +13,7 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
+use super::Upstream;
 use super::peer::{Fault, Outgoing, Peer};
 use super::process::Process;
 use crate::mcp::diagnostics::Diagnostics;
@@ -33,12 +35,14 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn open(
+    pub async fn open(
+        gate: &Arc<Gate>,
+        upstream: &Upstream,
         program: &Program,
         env: &BTreeMap<String, String>,
         voice: &Diagnostics,
     ) -> io::Result<Self> {
-        let (process, pipes) = Process::spawn(program, env)?;
+        let (process, pipes) = Process::spawn(gate, upstream, program, env).await?;
         let (peer, outgoing) = Peer::new(voice.clone(), None);
         Ok(Self {
             process,

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use leastwise::Gate;
 use leastwise_core::text::quote;
 use tokio::sync::broadcast;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -27,6 +28,7 @@ const CHANGE_INTERVAL: Duration = Duration::from_millis(200);
 /// What every supervisor works with.
 #[derive(Clone)]
 pub struct Services {
+    pub gate: Arc<Gate>,
     pub changes: broadcast::Sender<Feature>,
     pub diagnostics: Diagnostics,
     pub credentials: Arc<Credentials>,
@@ -93,7 +95,7 @@ impl Supervisor {
     async fn connect(&self) -> Result<Connection, Fault> {
         self.roster.iter().try_for_each(|roster| roster.admit(&self.upstream))?;
         let voice = self.services.diagnostics.voice_of(&self.upstream.name);
-        let opened = Connection::open(&self.upstream, &self.services.credentials, &voice).await;
+        let opened = Connection::open(&self.upstream, &self.services, &voice).await;
         opened.map_err(|cause| Fault(format!("could not be started: {cause}")))
     }
 

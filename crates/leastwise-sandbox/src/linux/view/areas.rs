@@ -73,10 +73,15 @@ impl Areas {
             this.links.extend(trace.links);
             wanted.entry(trace.reached).and_modify(|had| *had = area.max(*had)).or_insert(area);
         }
+        for island in limits.islands.iter().filter(|island| !limits.hides(island)) {
+            if island.ancestors().any(|above| wanted.get(above) == Some(&Area::Write)) {
+                wanted.insert(island.clone(), Area::Read);
+            }
+        }
         // Parents come first, and a child that adds nothing to them is left out.
         for (path, area) in wanted {
             let writes_more = area == Area::Write && this.kind(&path) != Some(Area::Write);
-            if writes_more || !this.shows_host(&path) {
+            if writes_more || limits.islands.contains(&path) || !this.shows_host(&path) {
                 this.areas.insert(path, area);
             }
         }

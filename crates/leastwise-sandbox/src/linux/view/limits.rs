@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use super::areas::{Area, Areas};
@@ -16,6 +17,8 @@ pub struct Limits {
     read_only: BTreeSet<PathBuf>,
     /// Links that lead to any of them, which must go on doing so.
     links: BTreeSet<PathBuf>,
+    /// Read-only folders with a writable path beneath them. Each is an area of its own.
+    pub islands: BTreeSet<PathBuf>,
     pub tracer: Tracer,
 }
 
@@ -29,11 +32,20 @@ impl Limits {
                 this.hidden.insert(trace.reached);
             }
         }
-        for path in spec.read_only.iter().chain(&spec.reserved) {
-            let trace = this.trace(path, true);
-            if !matches!(trace.end, End::Missing { .. }) {
-                this.read_only.insert(trace.reached);
-            }
+        let writable: BTreeSet<_> =
+            spec.writable.iter().map(|path| this.tracer.trace(path, true).reached).collect();
+        let yielding = spec.read_only.iter().map(|path| (path, true));
+        for (path, yields) in yielding.chain(spec.reserved.iter().map(|path| (path, false))) {
+            let Trace { reached, end, .. } = this.trace(path, true);
+            let mut after =
+                writable.range::<PathBuf, _>((Bound::Excluded(&reached), Bound::Unbounded));
+            match end {
+                End::Missing { .. } => false,
+                _ if yields && after.next().is_some_and(|next| next.starts_with(&reached)) => {
+                    this.islands.insert(reached)
+                }
+                _ => this.read_only.insert(reached),
+            };
         }
         this
     }
@@ -72,7 +84,10 @@ impl Limits {
                     continue;
                 }
                 Err(error) => {
-                    return Err(io::Error::other(format!("no placeholder at {name:?}: {error}")));
+                    return Err(io::Error::new(
+                        error.kind(),
+                        format!("no placeholder at {name:?}: {error}"),
+                    ));
                 }
             }
             self.read_only.insert(name);
@@ -92,7 +107,8 @@ impl Limits {
     /// The names whose removal or renaming would free a limited path, now or in the next run.
     pub fn pins<'a>(&'a self, areas: &'a Areas) -> BTreeSet<&'a Path> {
         let limited = self.hidden(areas).chain(self.read_only(areas)).filter_map(Path::parent);
-        let on_the_way = limited.chain(self.links.iter().map(PathBuf::as_path));
+        let on_the_way =
+            limited.chain(self.links.iter().chain(&self.islands).map(PathBuf::as_path));
         on_the_way.flat_map(Path::ancestors).filter(|path| areas.can_replace(path)).collect()
     }
 

@@ -1,0 +1,176 @@
+//! Runs a permit's program in the sandbox that its policy implies, with the proxy beside it.
+
+mod git;
+mod proxy;
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, PipeReader};
+use std::net::TcpListener;
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+use leastwise::{Gate, Permit};
+use leastwise_core::sandbox::{Bounds, Variables};
+use leastwise_core::text::visible;
+use leastwise_sandbox::{Child, Error, Layer, Spec};
+pub use leastwise_sandbox::{Ending, Handle, Output};
+use tokio::task::spawn_blocking;
+
+use git::Unguarded;
+use proxy::Proxy;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// The sandbox could not be built, so nothing ran.
+    #[error("{0}")]
+    Refused(String),
+    #[error("{message}")]
+    Program { message: String, kind: io::ErrorKind },
+}
+
+/// Dropping it, or the future that waits on it, ends the whole process tree.
+pub struct Running {
+    child: Child,
+    listener: Option<TcpListener>,
+    unguarded: Unguarded,
+}
+
+pub struct Finished<T> {
+    pub result: T,
+    /// Why the proxy refused, since most programs show only a status code.
+    pub refusals: Vec<String>,
+    /// What was undone afterwards. The operator has been told.
+    pub undone: Vec<String>,
+}
+
+struct KillOnDrop(Handle);
+
+/// `variables` are set on top of those that the policy passes.
+pub async fn start(
+    gate: &Gate,
+    permit: &Permit,
+    argv: Vec<std::ffi::OsString>,
+    variables: Variables,
+    stdio: [OwnedFd; 3],
+) -> Result<Running, StartError> {
+    let (bounds, accepted) = (permit.bounds(), permit.policy().sandbox().accept_missing.clone());
+    let started = spawn_blocking(move || {
+        let mut bounds = bounds(&own_variables()).map_err(StartError::Refused)?;
+        bounds.env.extend(variables);
+        make_room(&bounds);
+        let unguarded = Unguarded::new(std::mem::take(&mut bounds.unguarded));
+        let spec = Spec { argv, ..spec(bounds, &accepted) };
+        let mut child = leastwise_sandbox::spawn(&spec, stdio)?;
+        Ok::<_, StartError>(Running { listener: child.take_proxy(), child, unguarded })
+    });
+    let running = started.await.map_err(|error| StartError::Refused(error.to_string()))??;
+    for gap in running.child.missing() {
+        gate.warn(permit, &format!("running with a weaker sandbox, as the policy accepts: {gap}"));
+    }
+    Ok(running)
+}
+
+impl Running {
+    pub fn handle(&self) -> Handle {
+        self.child.handle()
+    }
+
+    pub async fn wait(
+        self,
+        gate: &Gate,
+        permit: &Permit,
+        time_limit: Option<Duration>,
+    ) -> io::Result<Finished<Ending>> {
+        self.attend(gate, permit, move |child| child.wait(time_limit)).await
+    }
+
+    pub async fn collect(
+        self,
+        gate: &Gate,
+        permit: &Permit,
+        pipe: PipeReader,
+        (time_limit, cap): (Duration, usize),
+    ) -> io::Result<Finished<Output>> {
+        self.attend(gate, permit, move |child| child.collect(pipe, time_limit, cap)).await
+    }
+
+    async fn attend<T: Send + 'static>(
+        self,
+        gate: &Gate,
+        permit: &Permit,
+        wait: impl FnOnce(Child) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<Finished<T>> {
+        let Self { child, listener, unguarded } = self;
+        let _kill = KillOnDrop(child.handle());
+        let ended = spawn_blocking(move || (wait(child), unguarded.set_aside()));
+        let proxy = Proxy::new(gate, permit);
+        let (result, set_aside) = tokio::select! {
+            ended = ended => ended?,
+            error = proxy.serve(listener) => return Err(error),
+        };
+        set_aside.iter().for_each(|warning| gate.warn(permit, warning));
+        Ok(Finished { result: result?, refusals: proxy.refusals(), undone: set_aside })
+    }
+}
+
+impl Drop for KillOnDrop {
+    fn drop(&mut self) {
+        self.0.kill();
+    }
+}
+
+impl From<Error> for StartError {
+    fn from(error: Error) -> Self {
+        let message = visible(&error.to_string()).into_owned();
+        match error {
+            Error::Start { source, .. } => Self::Program { message, kind: source.kind() },
+            Error::Setup { .. } => {
+                Self::Refused(format!("nothing was run, for want of a sandbox: {message}"))
+            }
+            Error::Unsupported(gap) => Self::Refused(format!(
+                "nothing was run, because {message}. `leastwise doctor` says more; to run without \
+                 it, the user can add \"{}\" to `accept_missing` under [sandbox]",
+                gap.layer.name()
+            )),
+        }
+    }
+}
+
+fn own_variables() -> Variables {
+    let text = |text: std::ffi::OsString| text.into_string().ok();
+    std::env::vars_os().filter_map(|(name, value)| text(name).zip(text(value))).collect()
+}
+
+/// If one cannot be made, the program meets the same obstacle and reports it.
+fn make_room(bounds: &Bounds) {
+    for folder in &bounds.make_folders {
+        let _ = fs::create_dir_all(folder);
+    }
+    for file in &bounds.make_files {
+        let _ = OpenOptions::new().write(true).create_new(true).open(file);
+    }
+}
+
+fn spec(bounds: Bounds, accepted: &[&str]) -> Spec {
+    let Bounds {
+        cwd, home, home_files, env, readable, writable, hidden, read_only, reserved, ..
+    } = bounds;
+    Spec {
+        argv: Vec::new(),
+        env: env.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+        cwd,
+        home,
+        home_files,
+        readable,
+        writable,
+        hidden,
+        read_only,
+        reserved,
+        proxy: true,
+        unconfined_unix_sockets: accepted.contains(&"socket-scoping"),
+        accept_missing: Layer::ALL
+            .into_iter()
+            .filter(|layer| accepted.contains(&layer.name()))
+            .collect(),
+    }
+}

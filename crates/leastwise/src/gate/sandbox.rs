@@ -1,0 +1,86 @@
+//! What the gate does for a program in the sandbox.
+
+use std::net::IpAddr;
+
+use leastwise_core::sandbox::{self, Bounds, Passage, Variables};
+use leastwise_core::{Call, Decision, Facts, RealDisk, plan_start};
+use serde::Serialize;
+use url::Url;
+
+use super::{Case, Gate, Step, new_id};
+use crate::Permit;
+use crate::events::HopEvent;
+
+#[derive(Serialize)]
+struct SandboxEvent<'a> {
+    id: &'a str,
+    tool: &'a str,
+    warning: &'a str,
+}
+
+#[doc(hidden)]
+impl Gate {
+    /// Records the start of a program that the user or the policy chose, not the agent. No `run`
+    /// rule applies to it: the sandbox is its bound.
+    pub fn start(&self, mut call: Call, command: &[String]) -> Result<Permit, Decision> {
+        let policy = self.policy();
+        let plan = plan_start(&policy, &call, command, &RealDisk);
+        call.args = plan.args.clone();
+        let facts = Facts { now: jiff::Timestamp::now(), owners: Vec::new() };
+        let case = Case { id: new_id(), call, plan, policy, facts, trouble: None, parent: None };
+        match self.advance(case) {
+            Step::Run(permit) | Step::Lookup(permit, _) => Ok(permit),
+            Step::Stop(decision) => Err(decision),
+        }
+    }
+
+    /// Judges and records what a running program asks the proxy for, and gives the URL.
+    pub fn pass(&self, permit: &Permit, passage: Passage) -> Result<Url, Decision> {
+        let (policy, call) = (permit.policy(), &permit.call);
+        let (decision, url) =
+            sandbox::judge_passage(policy, call, &permit.plan, passage, &RealDisk);
+        let (Passage::Request(asked) | Passage::Tunnel(asked)) = passage;
+        let target = decision.effects.first().map_or(asked, |effect| &effect.target);
+        self.record("hop", &HopEvent::new(permit, target, None, &decision, self.mask()), policy)?;
+        url.ok_or(decision)
+    }
+
+    /// Judges an address that the host of a passed `url` resolved to. A refusal is recorded.
+    pub fn pass_to(&self, permit: &Permit, url: &Url, address: IpAddr) -> Result<(), Decision> {
+        let policy = permit.policy();
+        sandbox::judge_passage_address(policy, &permit.call, url, address, &RealDisk).or_else(
+            |refusal| {
+                self.record(
+                    "hop",
+                    &HopEvent::new(permit, url.as_str(), Some(address), &refusal, self.mask()),
+                    policy,
+                )?;
+                Err(refusal)
+            },
+        )
+    }
+
+    /// Records, and tells the operator, that a sandbox held less than it should.
+    pub fn warn(&self, permit: &Permit, warning: &str) {
+        (self.report)(warning);
+        let event = SandboxEvent { id: permit.id(), tool: permit.tool(), warning };
+        let _ = self.record("sandbox", &event, permit.policy());
+    }
+}
+
+#[doc(hidden)]
+impl Permit {
+    /// Works out the sandbox, given the gate's own variables. It may walk a large tree, so it
+    /// borrows nothing and can go to another thread.
+    pub fn bounds(&self) -> impl FnOnce(&Variables) -> Result<Bounds, String> + Send + use<> {
+        let Call { tool, caller, server, .. } = &self.call;
+        let call = Call {
+            tool: tool.clone(),
+            caller: caller.clone(),
+            server: server.clone(),
+            ..Call::default()
+        };
+        let (policy, footprint) = (self.policy.clone(), self.plan.footprint());
+        move |host| sandbox::bounds(&policy, &call, &footprint, host, &RealDisk)
+    }
+}
