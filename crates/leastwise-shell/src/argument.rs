@@ -8,6 +8,8 @@ use crate::Filter;
 pub struct Argument {
     pub text: String,
     pub certainty: Certainty,
+    /// It belongs to a run of words that is never empty.
+    pub never_none: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,20 +29,26 @@ pub enum Certainty {
 }
 
 impl Argument {
+    pub fn new(text: impl Into<String>, certainty: Certainty) -> Self {
+        Self { text: text.into(), certainty, never_none: false }
+    }
+
     pub fn known(text: impl Into<String>) -> Self {
-        Self { text: text.into(), certainty: Certainty::Known }
+        Self::new(text, Certainty::Known)
     }
 
     pub fn maybe(text: impl Into<String>) -> Self {
-        Self { text: text.into(), certainty: Certainty::Maybe }
+        Self::new(text, Certainty::Maybe)
     }
 
-    /// `source` completes "the value of ...".
+    /// `source` names what is not known.
     pub fn unknown(source: &str, splits: bool) -> Self {
-        Self {
-            text: String::new(),
-            certainty: Certainty::Unknown { splits, source: source.into() },
-        }
+        Self::new("", Certainty::Unknown { splits, source: source.into() })
+    }
+
+    /// Whether some word is sure to stand here, so that a program's default does not apply.
+    pub fn is_present(&self) -> bool {
+        self.never_none || self.is_single()
     }
 
     /// The whole text, if that is known.
@@ -60,7 +68,7 @@ impl Argument {
 
     /// A piece of this word, known as well as the word is.
     pub fn with_text(&self, text: impl Into<String>) -> Self {
-        Self { text: text.into(), certainty: self.certainty.clone() }
+        Self { text: text.into(), certainty: self.certainty.clone(), never_none: self.never_none }
     }
 
     /// Why this cannot stand where `role` does, and what to do.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::programs::Parsed;
+use crate::programs::{Given, Parsed, Problem};
 
 /// A pattern may name this many leading operands.
 pub(crate) const MAX_OPERANDS: usize = 16;
@@ -32,6 +32,8 @@ pub struct Invocation {
     pub(crate) subcommands: usize,
     pub(crate) flags: Vec<Flag>,
     pub(crate) opaque: bool,
+    /// An unknown word is accepted as harmless, though it could be any option.
+    pub(crate) has_any_option: bool,
     pub(crate) implied: bool,
     pub(crate) arguments: Vec<Option<String>>,
 }
@@ -67,7 +69,7 @@ pub(crate) fn base_name(path: &str) -> &str {
 
 impl Invocation {
     pub(crate) fn new(name: &str, family: &str, parsed: &Parsed) -> Self {
-        let flag = |given: &crate::programs::Given| Flag {
+        let flag = |given: &Given| Flag {
             names: given.names.clone(),
             value: given.values.first().and_then(|value| value.value()).map(str::to_owned),
             listed: given.spec.is_some(),
@@ -80,6 +82,8 @@ impl Invocation {
             subcommands: parsed.subcommands,
             flags: parsed.options.iter().map(flag).collect(),
             opaque: parsed.description.opaque,
+            has_any_option: parsed.description.inert
+                && parsed.problems.iter().any(|problem| matches!(problem, Problem::Doubt(_))),
             ..Self::default()
         };
         for name in parsed.counts_as() {
@@ -115,7 +119,12 @@ impl Invocation {
 
     /// Whether this could start `name`, under any path or through any launcher.
     pub fn could_start(&self, name: &str) -> bool {
-        self.family == name || self.suspects.iter().any(|suspect| suspect == name)
+        // A launcher may add a version or a submodule: `name@1`, `name.cli`.
+        let mut names = self.suspects.iter().chain([&self.family]);
+        names.any(|own| {
+            own.strip_prefix(name)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['@', '.', '=']))
+        })
     }
 }
 

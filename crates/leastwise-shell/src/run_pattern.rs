@@ -85,7 +85,7 @@ impl RunPattern {
             }
             && wanted.flags.iter().filter(|flag| !flag.inferred).all(|flag| match breadth {
                 Breadth::Narrow => has_narrowly(flag, invocation),
-                Breadth::Broad => has_broadly(flag, invocation),
+                Breadth::Broad => invocation.has_any_option || has_broadly(flag, invocation),
             })
     }
 
@@ -155,7 +155,9 @@ fn leads_broadly(wanted: &[Operand], invocation: &Invocation) -> bool {
     let operands = || invocation.operands.iter().map(|word| word.text.as_ref());
     let mut found = invocation.operands.iter();
     wanted.iter().all(|wanted| {
-        let fits = |text: Option<&String>| accepts(wanted.text.as_ref(), text);
+        let fits = |text: Option<&String>| {
+            accepts(wanted.text.as_ref(), text) || (text.is_none() && invocation.has_any_option)
+        };
         // What may be an option's value in the pattern may stand anywhere in the command.
         if wanted.doubtful {
             return values().chain(operands()).any(fits);

@@ -34,9 +34,9 @@ const FOLLOWED: [&str; 26] = [
 ];
 
 /// These change what later words mean, or run text later.
-const UNFOLLOWED: [&str; 12] = [
-    "alias", "bind", "compgen", "complete", "enable", "fc", "getopts", "hash", "let", "readonly",
-    "trap", "history",
+const UNFOLLOWED: [&str; 13] = [
+    "jobs", "alias", "bind", "compgen", "complete", "enable", "fc", "getopts", "hash", "let",
+    "readonly", "trap", "history",
 ];
 
 pub(super) fn is_builtin(name: &str) -> bool {
@@ -134,6 +134,7 @@ impl Evaluator<'_> {
     fn unfollowed(&mut self, name: &str, rest: &[Argument], world: &World) {
         let only_lists = match name {
             "alias" => rest.iter().all(|word| word.value().is_some_and(|word| !word.contains('='))),
+            "jobs" => rest.iter().all(|word| word.value().is_some_and(|w| !w.contains('x'))),
             "hash" => rest.iter().all(|word| word.value() == Some("-r")),
             "history" => {
                 rest.iter().all(|word| word.value().is_some_and(|w| w.parse::<u32>().is_ok()))

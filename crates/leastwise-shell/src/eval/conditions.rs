@@ -77,8 +77,10 @@ impl Evaluator<'_> {
     ) {
         let Some(right) = right else { return };
         if tests_file(operator) {
-            let touch = if matches!(operator, "-L" | "-h") { Touch::ReadLink } else { Touch::Read };
-            self.touch(right, touch, None, world);
+            match operator {
+                "-L" | "-h" => drop(self.touch(right, Touch::ReadLink, None, world)),
+                _ => self.look_at(right, world),
+            }
         } else if COMPARES_FILES.contains(&operator) {
             left.into_iter()
                 .chain([right])

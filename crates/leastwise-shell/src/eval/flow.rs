@@ -1,7 +1,7 @@
 //! Lists, pipelines and branches. Any command may succeed or fail, so no branch is skipped.
 
 use super::world::{self, Outcome, World, Worlds};
-use super::{Evaluator, Stream};
+use super::{Evaluator, Stream, Value};
 use crate::syntax::{Arm, Command, Form, Item, Join, List, Pipeline, Word};
 
 impl Evaluator<'_> {
@@ -30,9 +30,10 @@ impl Evaluator<'_> {
         follow(self, worlds)
     }
 
-    fn item(&mut self, item: &Item, worlds: Worlds) -> Outcome {
+    fn item(&mut self, item: &Item, mut worlds: Worlds) -> Outcome {
         if item.background {
             self.in_background(|this| this.subshell(|this| this.chain(item, worlds.clone())));
+            worlds.iter_mut().for_each(|world| world.set("!", Value::Number));
             return Outcome::either(worlds);
         }
         self.chain(item, worlds)

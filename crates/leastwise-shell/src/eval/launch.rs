@@ -116,6 +116,10 @@ impl Evaluator<'_> {
         if matches!(name, "test" | "[") && !description.opaque {
             self.test(words, world);
         }
+        // Reading an operand may look through all the options.
+        if !self.spend(parsed.options.len() * parsed.operands.len() / 16) {
+            return Stream::Unknown;
+        }
         if description.inert {
             return readers::printed(name, words, world)
                 .unwrap_or_else(|| readers::prints_number(&parsed));

@@ -111,6 +111,9 @@ impl<'a> Evaluator<'a> {
             return Outcome::default();
         }
         let (list, error) = syntax::parse(text, self.dialect, self.depth, pin);
+        if list.is_empty() && error.is_none() && self.depth == 0 {
+            self.undetermined("there is no command, only blanks and comments; send one");
+        }
         let outcome = self.list(&list, vec![world]);
         if let Some(error) = error {
             self.span = error.span;

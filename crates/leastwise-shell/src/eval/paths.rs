@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Alteration, Evaluator, Use, World, excerpt};
 use crate::argument::{Argument, Certainty};
-use crate::{Access, Action, Change, Entry, Filter, Tree, collapse};
+use crate::{Access, Action, Change, Entry, Filter, Kind, Tree, collapse, resolve};
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Touch {
@@ -84,6 +84,25 @@ impl Evaluator<'_> {
         }
     }
 
+    /// For a program that shows only a name and its details: a link to a file is itself the object.
+    pub fn look_at(&mut self, word: &Argument, world: &World) {
+        let path = word.value().and_then(|text| world.absolute(text));
+        let is_link = |path: &PathBuf| matches!(self.context.disk.entry(path), Ok(Entry::Link(_)));
+        let stops =
+            path.filter(is_link).is_some_and(|path| self.kind(&path, true) == Some(Kind::File));
+        self.touch(word, if stops { Touch::ReadLink } else { Touch::Read }, None, world);
+    }
+
+    /// What a path leads to on disk, if anything.
+    pub fn kind(&self, path: &Path, follows: bool) -> Option<Kind> {
+        match resolve(self.context.disk, path, follows).ok()?.entry {
+            Entry::Missing => None,
+            Entry::File => Some(Kind::File),
+            Entry::Folder => Some(Kind::Folder),
+            Entry::Link(_) => Some(Kind::Link),
+        }
+    }
+
     /// True for a name that opens no file. One that depends on who opens it is undetermined.
     fn is_device(&mut self, path: &Path, touch: Touch) -> bool {
         let written = path.to_string_lossy();
@@ -127,7 +146,7 @@ impl Evaluator<'_> {
         let text = word.text.as_str();
         match word.certainty {
             Certainty::Known | Certainty::Maybe => {}
-            Certainty::Numbered if !text.contains('/') => return,
+            Certainty::Numbered if !text.contains('/') && !text.starts_with('.') => return,
             _ => return drop(self.touch(word, Touch::Read, None, world)),
         }
         // `@arguments`, `name=path`, `tests/a.py::test_b` and `file:///path` each hold a path.
@@ -135,7 +154,7 @@ impl Evaluator<'_> {
         let inner = inner
             .or_else(|| Some(text.split_once("::")?.0))
             .or_else(|| Some(text.split_once('=')?.1));
-        for text in [text].into_iter().chain(inner) {
+        for text in [text].into_iter().chain(inner.map(|inner| inner.trim_start_matches('@'))) {
             if self.is_plainly_path(text, world) {
                 self.touch(&Argument::known(text), Touch::Read, None, world);
             }

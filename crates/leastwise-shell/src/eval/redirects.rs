@@ -1,6 +1,7 @@
 //! What redirections open, and where they leave a command's input and output.
 
 use super::{Evaluator, Stream, Touch, World};
+use crate::Kind;
 use crate::argument::Argument;
 use crate::syntax::{Redirect, Target, Word};
 
@@ -50,7 +51,7 @@ impl Evaluator<'_> {
     fn redirect(&mut self, target: &Target, descriptor: u32, world: &mut World) -> (Stream, bool) {
         let text = |value: Argument, end: &str| match value.value() {
             Some(text) => (Stream::Text(format!("{text}{end}").into()), descriptor == 0),
-            None => (Stream::Unknown, descriptor == 0),
+            None => (Stream::Unknown, false),
         };
         let mut stream = Stream::Unknown;
         match target {
@@ -69,12 +70,20 @@ impl Evaluator<'_> {
                 let files = self.targets(word, world);
                 let paths: Vec<_> =
                     files.iter().map(|f| self.touch(f, Touch::Read, None, world)).collect();
+                if paths.iter().flatten().any(|path| self.kind(path, true) == Some(Kind::Folder)) {
+                    self.undetermined("a folder is given as input, which `/dev/stdin` could search; name it instead");
+                }
                 if let [Some(path)] = paths.as_slice() {
                     stream = Stream::File(path.as_path().into());
                 }
             }
             Target::Write { file, appends } => {
                 let files = self.targets(file, world);
+                if files.iter().any(|file| file.text.starts_with('!')) {
+                    self.undetermined(
+                        "zsh reads `>!` as an operator; write `>|`, or `./` before the name",
+                    );
+                }
                 let touch = if *appends { Touch::Append } else { Touch::Write };
                 files.iter().for_each(|file| drop(self.touch(file, touch, None, world)));
                 return (stream, descriptor == 2 && files == [Argument::known("/dev/null")]);

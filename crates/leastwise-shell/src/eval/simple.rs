@@ -84,6 +84,8 @@ impl Evaluator<'_> {
             }
         }
         let mut outcome = self.execute(arguments, inner.clone(), input);
+        // An assignment that fails to expand stops the command.
+        self.output = std::mem::take(&mut self.output).or_nothing();
         for after in outcome.passed.iter_mut().chain(&mut outcome.failed) {
             // A builtin may keep them, or set them itself.
             if *after == inner

@@ -22,6 +22,13 @@ pub enum Stream {
     Loop,
 }
 
+impl Stream {
+    /// What is known of it if the command might also fail and print nothing.
+    pub fn or_nothing(self) -> Self {
+        if matches!(self, Self::Names(_)) { self } else { Self::Unknown }
+    }
+}
+
 /// Some of the names that the sources give, in any order. The disk is read only if they are used.
 pub struct Listing {
     pub sources: Vec<Source>,

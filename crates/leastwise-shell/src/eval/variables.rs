@@ -3,7 +3,7 @@
 use super::{Evaluator, Value, World};
 use crate::Action;
 use crate::argument::Argument;
-use crate::syntax::{Assigned, Assignment, is_name};
+use crate::syntax::{Assigned, Assignment, Dialect, is_name};
 
 /// None of these names a program, a file to load or a place to connect to.
 const HARMLESS: &str = "CI LANG LANGUAGE TZ TERM COLUMNS LINES NO_COLOR FORCE_COLOR CLICOLOR \
@@ -18,8 +18,8 @@ const HARMLESS: &str = "CI LANG LANGUAGE TZ TERM COLUMNS LINES NO_COLOR FORCE_CO
     GIT_OPTIONAL_LOCKS GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_AUTHOR_DATE GIT_COMMITTER_NAME \
     GIT_COMMITTER_EMAIL GIT_COMMITTER_DATE";
 
-/// Set by bash as it goes, whatever is assigned to them.
-const NUMBERS: &str = "? $ # RANDOM SRANDOM SECONDS LINENO PPID UID EUID BASHPID EPOCHSECONDS";
+/// Every version of bash sets these as it goes, whatever is assigned to them.
+const NUMBERS: [&str; 6] = ["RANDOM", "SECONDS", "LINENO", "PPID", "UID", "EUID"];
 
 fn is_harmless(name: &str, value: Option<&str>) -> bool {
     match (name, value) {
@@ -46,9 +46,9 @@ impl Evaluator<'_> {
         match (name, world.get(name)) {
             ("_" | "REPLY", _) => Value::Unknown,
             _ if name.starts_with("BASH_") => Value::Unknown,
-            ("!" | "PIPESTATUS", None) => Value::Number,
-            (_, None) if NUMBERS.split(' ').any(|number| number == name) => Value::Number,
-            (_, Some(_)) if NUMBERS.split(' ').any(|number| number == name) => Value::Unknown,
+            ("?" | "$" | "#", _) => Value::Number,
+            (_, None) if NUMBERS.contains(&name) && self.dialect == Dialect::Bash => Value::Number,
+            _ if NUMBERS.contains(&name) => Value::Unknown,
             (_, Some(value)) => value.clone(),
             ("HOME", None) => text(self.context.home),
             ("PWD", None) => text(world.cwd.as_deref()),

@@ -34,11 +34,13 @@ impl Evaluator<'_> {
         if matches.is_empty() || !is_sure {
             matches.push(std::mem::take(&mut argument.text));
         }
-        let is_one = matches.len() == 1 && argument.certainty == Certainty::Known;
-        arguments.extend(matches.into_iter().map(if is_one {
-            Argument::known
-        } else {
-            Argument::maybe
+        let never_none = argument.certainty == Certainty::Known;
+        let certainty =
+            if never_none && matches.len() == 1 { Certainty::Known } else { Certainty::Maybe };
+        arguments.extend(matches.into_iter().map(|text| Argument {
+            text,
+            certainty: certainty.clone(),
+            never_none,
         }));
     }
 

@@ -10,7 +10,7 @@ use fields::Fields;
 
 use crate::argument::Argument;
 use crate::eval::{Evaluator, Stream, Value, World};
-use crate::syntax::{Part, Word, is_name};
+use crate::syntax::{self, Part, Word, is_name};
 
 /// What a process substitution expands to.
 pub const PROCESS_PATH: &str = "/dev/fd/63";
@@ -23,11 +23,22 @@ enum Piece<'w> {
 }
 
 fn pieces(word: &[Part]) -> Vec<Piece<'_>> {
-    let piece = |part| match part {
-        &Part::Bare(ref text) => Piece::Bare(text.into()),
-        other => Piece::Other(other),
+    let text = |part| syntax::bare(std::slice::from_ref(part));
+    word.iter()
+        .map(|part| text(part).map_or(Piece::Other(part), |text| Piece::Bare(text.into())))
+        .collect()
+}
+
+/// zsh expands `=program` to a path, and `$=name` and `$~name` to a variable's words.
+fn is_for_zsh(word: &[Part]) -> bool {
+    let starts_name = |text: &str| text.starts_with(|c: char| c.is_ascii_alphabetic());
+    let has_flag = |text: &str| {
+        text.split('$')
+            .skip(1)
+            .any(|rest| rest.strip_prefix(['=', '~', '^']).is_some_and(starts_name))
     };
-    word.iter().map(piece).collect()
+    matches!(word.first(), Some(Part::Bare(text)) if text.strip_prefix('=').is_some_and(starts_name))
+        || word.iter().any(|part| matches!(part, Part::Bare(text) if has_flag(text)))
 }
 
 /// Where a `~` stands for a home folder, besides the start of the word.
@@ -45,6 +56,11 @@ impl Evaluator<'_> {
     pub fn expand_words(&mut self, words: &[Word], world: &mut World) -> Vec<Argument> {
         let mut arguments = Vec::with_capacity(words.len());
         for word in words {
+            if is_for_zsh(word) {
+                self.undetermined(
+                    "zsh expands `=name` and `$=name`, and bash does not; quote the word",
+                );
+            }
             match word.as_slice() {
                 [Part::Quoted(text)] => arguments.push(Argument::known(text)),
                 [Part::Bare(text)] if !text.contains(['*', '?', '[', '{', '~']) => {

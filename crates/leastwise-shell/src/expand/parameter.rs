@@ -29,6 +29,16 @@ impl Evaluator<'_> {
                 }
             }
             // Even in quotes, it is any number of words.
+            // Digits or nothing: as a word of its own it could vanish, so it counts only in quotes.
+            Value::Unknown
+                if quoted
+                    && parameter.name == "PIPESTATUS"
+                    && !each
+                    && matches!(parameter.operation, Operation::Value)
+                    && world.get("PIPESTATUS").is_none() =>
+            {
+                self.add_value(&Value::Number, quoted, &source, fields);
+            }
             Value::Unknown if each => fields.add_unknown(&source, false),
             value => self.add_value(&value, quoted, &source, fields),
         }
@@ -50,7 +60,6 @@ impl Evaluator<'_> {
             }
             (Value::Array(items), Index::Each) => Value::Array(items),
             (Value::Array(_), _) => Value::Unknown,
-            (Value::Number, Index::At(_)) if name == "PIPESTATUS" => Value::Number,
             (value, Index::At(0)) if parameter.index.is_none() => value,
             _ => Value::Unknown,
         }
@@ -69,7 +78,7 @@ impl Evaluator<'_> {
             Operation::Length => Value::Number,
             Operation::Require(word) => {
                 self.expand_single(word, world);
-                value
+                if text.is_some_and(|text| text.is_empty()) { Value::Unknown } else { value }
             }
             Operation::Other(word) => {
                 self.expand_single(word, world);
@@ -88,8 +97,9 @@ impl Evaluator<'_> {
             Operation::Trim { pattern, from_end, longest } => {
                 let pattern = self.pattern(pattern, world);
                 let whole = if let Value::Text(text) = &value { Some(text.clone()) } else { None };
-                let whole =
-                    whole.filter(|text| text.len() <= LONGEST_TRIMMED && self.spend(text.len()));
+                let whole = whole.filter(|text| {
+                    text.len() <= LONGEST_TRIMMED && self.spend(text.len() * text.len() / 8)
+                });
                 known(whole.zip(pattern).and_then(|(text, p)| trim(&text, &p, *from_end, *longest)))
             }
             Operation::Replace { pattern, with, all } => {

@@ -138,11 +138,21 @@ impl<'d> Parsed<'d> {
 
     fn operand(&mut self, argument: &Argument, doubtful: bool) {
         let description = self.description;
+        let awaits_command =
+            self.firm_operands == self.subcommands && !description.commands.is_empty();
         // `cargo +nightly test`
-        let selects =
-            self.firm_operands == 0 && description.opaque && argument.text.starts_with('+');
-        let mut doubtful = doubtful || selects;
-        if self.firm_operands == self.subcommands && !description.commands.is_empty() {
+        if awaits_command
+            && description.opaque
+            && argument.value().is_some_and(|text| text.starts_with('+') && !text.contains('/'))
+        {
+            return self.give(argument.text.replace('|', "¦").into(), None, Vec::new());
+        }
+        let is_loose = !argument.is_single();
+        let doubtful = doubtful || (awaits_command && argument.text.starts_with('+'));
+        if awaits_command && is_loose {
+            self.problems.push(Problem::Doubt(argument.clone()));
+        }
+        if awaits_command {
             let name = argument.value().unwrap_or_default();
             if let Some(command) = description.commands.get(name) {
                 self.lead(Some(command.family.as_deref().unwrap_or(name)), doubtful);
@@ -163,8 +173,7 @@ impl<'d> Parsed<'d> {
                 return self.lead(argument.value(), doubtful);
             }
         }
-        doubtful |= !argument.is_single() && self.operands.is_empty() && description.opaque;
-        self.lead(argument.value(), doubtful);
+        self.lead(argument.value(), doubtful || is_loose);
         self.options_ended |= description.options_first && !(doubtful && description.opaque);
         self.operands.push(argument.clone());
     }
@@ -188,6 +197,9 @@ impl<'d> Parsed<'d> {
         };
         if let Some(spec) = self.spec(name) {
             return self.take(spec, value, rest);
+        }
+        if matches!(name, "--help" | "--version") && value.is_none() {
+            return self.give(name.into(), None, Vec::new());
         }
         // The program may have another option of this very name, so this is only a guess.
         let mut longer = self.description.options.iter().filter(|(full, _)| full.starts_with(name));

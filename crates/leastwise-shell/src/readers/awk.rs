@@ -139,7 +139,7 @@ impl<'p> Program<'p> {
                 self.redirection()?
             }
             // After a comma or an operator, the statement carries on over a newline.
-            b'\n' if self.slash == Slash::Pattern => {}
+            b'\n' if self.slash == Slash::Pattern || !self.brackets.is_empty() => {}
             b'\n' | b';' | b'{' | b'}' => (self.printing, self.after_getline) = (None, false),
             _ => {}
         }

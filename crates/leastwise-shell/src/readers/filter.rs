@@ -57,7 +57,9 @@ impl Evaluator<'_> {
         mode.recursive.filter(|&recursive| recursive)?;
         let mut filter = Filter {
             follows_links: mode.follows_links == Some(true),
-            skips_hidden: mode.skips_hidden == Some(true),
+            // ripgrep's second `-u` means `--hidden`.
+            skips_hidden: mode.skips_hidden == Some(true)
+                && call.parsed.all("--unrestricted").count() < 2,
             selection: selection(mode.files),
             ..Filter::default()
         };

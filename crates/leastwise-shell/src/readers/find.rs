@@ -51,9 +51,7 @@ impl Evaluator<'_> {
         let (roots, rest) =
             rest.split_at(rest.iter().take_while(|word| !starts_expression(&word.text)).count());
         let mut roots = roots.to_vec();
-        if !roots.iter().any(Argument::is_single)
-            && roots.iter().all(|root| root.certainty != Certainty::Maybe)
-        {
+        if !roots.iter().any(Argument::is_present) {
             roots.push(Argument::known("."));
         }
         roots.iter().for_each(|root| drop(self.touch(root, Touch::Read, None, &call.world)));
@@ -138,9 +136,9 @@ impl Evaluator<'_> {
                 if before.iter().any(|word| word.text.contains("{}")) {
                     self.undetermined("`find -exec ... +` takes one `{}`; end it with `\\;`");
                 }
-                // There is always at least one name, and one that stands alone is sure.
-                if let [only] = found.as_mut_slice()
-                    && only.certainty == Certainty::Maybe
+                // The command runs only if there is a name, so one that stands alone is sure.
+                found.iter_mut().for_each(|name| name.never_none = true);
+                if let [only @ Argument { certainty: Certainty::Maybe, .. }] = found.as_mut_slice()
                 {
                     only.certainty = Certainty::Known;
                 }
@@ -338,13 +336,11 @@ impl<'w> Reader<'w> {
                     && text(at) == Some("+")
                     && text(at.wrapping_sub(1)) == Some("{}"))
         };
+        // Left unended, it makes `find` fail, which is no more than it would have done.
         let end = (0..self.rest.len()).find(ends);
         let (command, rest) = self.rest.split_at(end.unwrap_or(self.rest.len()));
         self.rest = rest;
         let together = self.next().is_some_and(|end| end.text == "+");
-        if end.is_none() {
-            self.fail(format!("`find {name}` is not ended; finish it with `\\;` or `{{}} +`"));
-        }
         let could_end = |word: &&Argument| {
             word.value().is_none()
                 && (word.splits() || ["", "{", "{}", ";", "+"].contains(&&*word.text))

@@ -108,7 +108,8 @@ impl Evaluator<'_> {
         paths.iter().for_each(|path| self.pathspec(path, role, reaches.then_some(&filter), world));
 
         let only_excludes = (!filter.rules.is_empty()).then_some(".");
-        let is_limited = paths.iter().any(|path| path.is_single()) || (has_object && !has_revision);
+        let is_limited =
+            paths.iter().any(|path| path.is_present()) || (has_object && !has_revision);
         if let Some(default) =
             call.mode.default.as_deref().or(only_excludes).filter(|_| !is_limited)
         {

@@ -11,7 +11,9 @@ use crate::{limits, resolve};
 pub fn prints_number(parsed: &Parsed) -> Stream {
     let is_epoch = matches!(parsed.operands.as_slice(), [only] if only.value() == Some("+%s"));
     let is_plain = parsed.operands.is_empty() && parsed.problems.is_empty();
-    if is_epoch || (is_plain && parsed.mode().prints == Some(Prints::Number)) {
+    if (is_epoch && parsed.options.is_empty())
+        || (is_plain && parsed.mode().prints == Some(Prints::Number))
+    {
         Stream::Number
     } else {
         Stream::Unknown
@@ -144,7 +146,6 @@ impl Evaluator<'_> {
                 )
             }
             (Some(Prints::Names), _) => self.names(call, files, default).unwrap_or_default(),
-            (Some(Prints::Number), _) if reads_input => Stream::Number,
             _ if call.name == "git" && parsed.has("--show-toplevel") => {
                 self.repository_top(call).unwrap_or_default()
             }
@@ -198,7 +199,11 @@ impl Evaluator<'_> {
 
     fn repository_top(&mut self, call: &Call) -> Option<Stream> {
         let cwd = resolve(self.context.disk, call.world.cwd.as_ref()?, true).ok()?.real;
-        let top = Repository::enclosing(self.context.disk, &cwd)?.top;
+        let repository = Repository::enclosing(self.context.disk, &cwd)?;
+        // Where git finds no repository, it prints nothing.
+        let is_inside = !cwd.iter().any(|name| name == ".git") && self.history.write_count() == 0;
+        let top =
+            (is_inside && repository.is_whole(self.context.disk)).then_some(repository.top)?;
         let is_alone = call.parsed.options.len() == 1
             && call.parsed.operands.is_empty()
             && !self.history.ran_git;

@@ -4,7 +4,7 @@ use crate::argument::Argument;
 use crate::eval::{Alteration, Call, Evaluator, Stream, Touch, World, excerpt};
 use crate::programs::Role;
 use crate::syntax::{Dialect, is_name};
-use crate::{Entry, Filter, Kind};
+use crate::{Entry, Filter};
 
 /// The text of each word with this role, in order.
 pub(super) fn with_role<'c>(call: &'c Call, wanted: Role) -> impl Iterator<Item = &'c Argument> {
@@ -72,10 +72,12 @@ impl Evaluator<'_> {
             self.apply(role, operand, role == Role::Refused, call);
         }
         let default =
-            call.mode.default.as_deref().filter(|_| !rest.iter().any(Argument::is_single));
+            call.mode.default.as_deref().filter(|_| !rest.iter().any(Argument::is_present));
         let default = default.filter(|_| !self.searches_input(call)).map(Argument::known);
         match rest_role {
-            Some(Role::Command) => return self.launch(rest, &call.world, call.input.clone()),
+            Some(Role::Command) => {
+                return self.launch(rest, &call.world, call.input.clone()).or_nothing();
+            }
             Some(Role::Launch) => self.launch_implied(rest, &call.world, call.input.clone()),
             Some(Role::Script) => self.joined_script(rest, &call.world),
             Some(role @ (Role::GitRead | Role::GitName | Role::GitWrite | Role::GitRemove)) => {
@@ -129,8 +131,18 @@ impl Evaluator<'_> {
                 touch(self, Touch::Write);
                 self.backup(word, call);
             }
-            Role::Name => drop(self.touch(word, Touch::Read, None, world)),
-            Role::Mkdir => drop(self.touch(word, Touch::MakeFolder, None, world)),
+            Role::Name => self.look_at(word, world),
+            Role::Mkdir => {
+                // With `-p`, the folders before each `..` are made too.
+                let detours =
+                    word.text.match_indices("/..").filter_map(|(at, _)| word.text.get(..at));
+                for folder in detours.filter(|folder| !folder.ends_with('.')).chain([&*word.text]) {
+                    self.touch(&word.with_text(folder), Touch::MakeFolder, None, world);
+                    if !self.spend(word.text.len() / 16) {
+                        break;
+                    }
+                }
+            }
             Role::Prefix => drop(self.touch(
                 &word.with_text(format!("{}aa", word.text)),
                 Touch::Write,
@@ -266,16 +278,6 @@ impl Evaluator<'_> {
             words.iter().map(|word| self.require(word, "any command")).collect();
         if let Some(words) = words {
             self.child_script(&words.join(" "), Dialect::Posix, &[], world);
-        }
-    }
-
-    /// What a path leads to on disk, if anything.
-    pub(super) fn kind(&self, path: &std::path::Path, follows: bool) -> Option<Kind> {
-        match crate::resolve(self.context.disk, path, follows).ok()?.entry {
-            Entry::Missing => None,
-            Entry::File => Some(Kind::File),
-            Entry::Folder => Some(Kind::Folder),
-            Entry::Link(_) => Some(Kind::Link),
         }
     }
 }

@@ -113,10 +113,7 @@ impl Evaluator<'_> {
             if self.list_matches(search, text, &path, &mut found).is_none() {
                 (separator == '\0').then_some(())?;
                 found.truncate(before);
-                found.push(Argument {
-                    text: text.to_owned(),
-                    certainty: Certainty::Beneath(Rc::new(search.filter())),
-                });
+                found.push(Argument::new(text, Certainty::Beneath(Rc::new(search.filter()))));
             }
         }
         Some(found)

@@ -16,6 +16,17 @@ fn is_remote(call: &Call, word: &Argument) -> bool {
 impl Evaluator<'_> {
     pub(super) fn transfer(&mut self, call: &Call) {
         let parsed = &call.parsed;
+        for shell in parsed.values("--rsh") {
+            let is_plain = |word: &str| {
+                word.trim_start_matches("-p").bytes().all(|byte| byte.is_ascii_digit())
+            };
+            let options = shell.value().and_then(|text| text.strip_prefix("ssh"));
+            if !options.is_some_and(|options| options.split(' ').all(is_plain)) {
+                self.undetermined(
+                    "`rsync -e` runs a program; keep to `-e ssh` or `-e 'ssh -p PORT'`",
+                );
+            }
+        }
         let here = Argument::known("./");
         let folder = parsed.values("--target-directory").last();
         let (destination, sources) = match (folder, parsed.operands.as_slice()) {

@@ -47,7 +47,7 @@ impl Evaluator<'_> {
         {
             rest = after;
         }
-        self.launch(rest, &world, call.input.clone())
+        self.launch(rest, &world, call.input.clone()).or_nothing()
     }
 
     pub(super) fn shell(&mut self, call: &Call) {
@@ -124,21 +124,29 @@ impl Evaluator<'_> {
             Some(None) => Some("{}"),
             None => None,
         };
-        if marker.is_some() && parsed.has("-n -L -l") {
-            self.undetermined("`xargs -I` conflicts with `-n` and `-L`; use one of them");
+        let is_single = |count: &Argument| count.value() == Some("1");
+        let replaces_last =
+            parsed.all("-I -i -n -L -l").last().is_some_and(|given| given.is("-I -i"));
+        let is_ignored = !parsed.has("-L -l") && parsed.values("-n").all(is_single);
+        if marker.is_some() && !replaces_last && !is_ignored {
+            self.undetermined("a later `-n` or `-L` cancels `xargs -I`; use one of them");
+        }
+        // Versions differ on whether the program's name is replaced too.
+        if marker.zip(command.first()).is_some_and(|(marker, name)| name.text.contains(marker)) {
+            self.undetermined("the marker of `xargs -I` is in the program's name; use another");
+            self.launch(command, &call.world, Stream::Unknown);
         }
         let items = self.xargs_items(call, marker.is_some());
         let unknown = Argument::unknown("what `xargs` reads", marker.is_none());
-        let items = items.unwrap_or_else(|| vec![unknown]);
+        let mut items = items.unwrap_or_else(|| vec![unknown]);
+        items.iter_mut().for_each(|item| item.never_none = parsed.has("--no-run-if-empty"));
         let launch =
             |this: &mut Self, words: &[Argument]| this.launch(words, &call.world, Stream::Unknown);
         let Some(marker) = marker else {
             let one_each = parsed.values("-n").last().is_some_and(|count| count.text == "1")
                 && !parsed.has("-L -l");
             if !one_each || !items.iter().all(|item| item.value().is_some()) {
-                let output = launch(self, &[command, &items].concat());
-                // It may run several times, so only a list of names stays one.
-                return if matches!(output, Stream::Names(_)) { output } else { Stream::Unknown };
+                return launch(self, &[command, &items].concat()).or_nothing();
             }
             self.concurrently(|this| {
                 items.iter().for_each(|item| {
@@ -194,6 +202,10 @@ impl Evaluator<'_> {
                 return None;
             } else if by_line {
                 items.push(Argument::maybe(text.trim_start_matches([' ', '\t'])));
+                // With `-n` too, BSD's xargs still splits at blanks.
+                let words =
+                    text.split_ascii_whitespace().filter(|word| *word != text && parsed.has("-n"));
+                items.extend(words.map(Argument::maybe));
             } else {
                 items.extend(text.split_ascii_whitespace().map(Argument::maybe));
             }

@@ -121,7 +121,7 @@ impl Filter {
         if (is_git && name == ".git") || self.rules.iter().any(skips) {
             return false;
         }
-        if !is_folder && !(self.admits_name(name) && self.admits_tracked(relative)) {
+        if !(is_folder || (self.admits_name(name) && self.admits_tracked(relative))) {
             return false;
         }
         if let Some(admits) = self.glob_verdict(relative, is_folder) {

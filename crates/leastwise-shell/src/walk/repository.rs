@@ -25,7 +25,17 @@ impl Repository {
             Entry::Folder | Entry::Link(_) => marker,
             Entry::File => top.join(text(disk, &marker)?.strip_prefix("gitdir:")?.trim()),
         };
-        Some(Self { top: top.to_owned(), git_folder })
+        let repository = Self { top: top.to_owned(), git_folder };
+        // Anyone can make a folder named `.git`, but its settings are protected.
+        let settings = disk.entry(&repository.shared_file(disk, "config")).ok()?;
+        (settings != Entry::Missing).then_some(repository)
+    }
+
+    pub fn is_whole(&self, disk: &dyn Disk) -> bool {
+        let has = |name| {
+            disk.entry(&self.shared_file(disk, name)).is_ok_and(|entry| entry == Entry::Folder)
+        };
+        self.branch(disk).is_some() && has("objects") && has("refs")
     }
 
     /// A file that all working trees of the repository share.

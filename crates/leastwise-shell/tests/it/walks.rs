@@ -73,7 +73,7 @@ fn grep_reaches_what_real_grep_does() {
 
 #[test]
 fn ripgrep_skips_hidden_and_ignored_files_unless_told() {
-    let scratch = Scratch::with(&[&TREE[..], &[".git/HEAD"]].concat());
+    let scratch = Scratch::with(&[&TREE[..], &[".git/config"]].concat());
     let has =
         |options: &str, file: &str| reached(&scratch, &format!("rg {options}")).contains(file);
     assert!(has("x", "a.py") && has("x", "keep.log") && has("x src", "src/b.log"));
@@ -87,7 +87,7 @@ fn ripgrep_skips_hidden_and_ignored_files_unless_told() {
 
 #[test]
 fn a_visitor_sees_a_folder_first_and_can_skip_it() {
-    let scratch = Scratch::with(&[&TREE[..], &[".git/HEAD"]].concat());
+    let scratch = Scratch::with(&[&TREE[..], &[".git/config"]].concat());
     let mut seen = Vec::new();
     let mut note = |path: &Path, _| {
         assert!(
@@ -104,7 +104,7 @@ fn a_visitor_sees_a_folder_first_and_can_skip_it() {
 
 #[test]
 fn a_damaged_index_is_an_error() {
-    let scratch = Scratch::with(&[".git/index: DIRC"]);
+    let scratch = Scratch::with(&[".git/index: DIRC", ".git/config"]);
     assert!(
         walk(&RealDisk, &scratch.work, &Filter::git_tracked(), &mut |_, _| Visit::Continue)
             .is_err()
