@@ -11,32 +11,27 @@ fn main() -> Result<(), Box<dyn Error>> {
         .map(|file| Ok(file?.path()))
         .collect::<std::io::Result<Vec<_>>>()?;
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "toml"));
-    paths.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
-
-    // `git.diff.toml` continues `git.toml`.
-    let mut joined: BTreeMap<String, String> = BTreeMap::new();
-    for path in paths {
-        let text = fs::read_to_string(&path)?;
-        let stem = path.file_prefix().unwrap_or_default().to_string_lossy().into_owned();
-        let descriptions = text.split("\n[examples]\n").next().unwrap_or_default();
-        joined.entry(stem).or_default().push_str(descriptions);
-    }
+    paths.sort();
 
     let mut files = Vec::new();
     let mut names = BTreeMap::new();
-    for (stem, descriptions) in joined {
+    for path in paths {
+        let text = fs::read_to_string(&path)?;
+        let descriptions = text.split("\n[examples]\n").next().unwrap_or_default();
         let table: toml::Table =
-            descriptions.parse().map_err(|error| format!("{stem}: {error}"))?;
+            descriptions.parse().map_err(|error| format!("{}: {error}", path.display()))?;
+        // `git.diff.toml` holds only subcommands of `git`, indexed as `git/diff`.
+        let continues = path.file_prefix() != path.file_stem();
         for (key, description) in &table {
-            let also = description.get("also").and_then(toml::Value::as_str).unwrap_or_default();
-            let own = key.split_whitespace().map(|name| (name, name));
-            for (name, family) in own.chain(also.split_whitespace().map(|name| (name, &**key))) {
-                if names.insert(name.to_owned(), (family.to_owned(), files.len())).is_some() {
-                    return Err(format!("{stem}: `{name}` is described twice").into());
+            let entries =
+                if continues { subcommands(key, description) } else { programs(key, description) };
+            for (name, family) in entries {
+                if names.insert(name.clone(), (family, files.len())).is_some() {
+                    return Err(format!("{}: `{name}` is described twice", path.display()).into());
                 }
             }
         }
-        files.push(descriptions);
+        files.push(descriptions.to_owned());
     }
 
     let names: Vec<_> = names.iter().map(|(name, (family, file))| (name, family, file)).collect();
@@ -48,4 +43,17 @@ fn main() -> Result<(), Box<dyn Error>> {
         names.len(),
     );
     Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("shipped.rs"), index)?)
+}
+
+/// Each name, with its family.
+fn programs(key: &str, description: &toml::Value) -> Vec<(String, String)> {
+    let also = description.get("also").and_then(toml::Value::as_str).unwrap_or_default();
+    let own = key.split_whitespace().map(|name| (name.into(), name.into()));
+    own.chain(also.split_whitespace().map(|name| (name.into(), key.into()))).collect()
+}
+
+fn subcommands(program: &str, description: &toml::Value) -> Vec<(String, String)> {
+    let commands = description.get("commands").and_then(toml::Value::as_table);
+    let names = commands.into_iter().flatten().flat_map(|(key, command)| programs(key, command));
+    names.map(|(name, _)| (format!("{program}/{name}"), program.into())).collect()
 }

@@ -50,8 +50,10 @@ impl RunPattern {
             ));
         }
         let family = programs.family(base_name(name));
-        // A bare name needs no description, so none is parsed for it.
-        let description = if rest.is_empty() { None } else { programs.describe(base_name(name)) };
+        let has_options = rest.iter().any(|word| word.text.starts_with('-'));
+        let needs_description =
+            !rest.is_empty() && programs.needs_description(base_name(name), has_options);
+        let description = needs_description.then(|| programs.describe(base_name(name))).flatten();
         let wanted = Invocation::new(name, family, &Parsed::new(description, rest));
         if wanted.operands.len() >= MAX_OPERANDS {
             return Err(format!("a `run` pattern takes fewer than {MAX_OPERANDS} operands"));

@@ -67,8 +67,6 @@ pub struct History {
     pub has_odd_descriptors: bool,
     /// Where a path such as `/dev/stdout` opens a descriptor's file again.
     pub names_descriptor: Option<Span>,
-    /// A git command may have changed the current branch.
-    pub ran_git: bool,
 }
 
 impl History {
@@ -267,6 +265,13 @@ impl Evaluator<'_> {
         let Reliance { on, step, horizon, .. } = *reliance;
         let looks_inside = !matches!(on, Use::Path | Use::Tree);
         let races = looks_inside && horizon > step;
+        let History { ignore_file_writes, writes, .. } = &self.history;
+        let mut ignore_files = ignore_file_writes.iter().take(17).filter_map(|&at| writes.get(at));
+        if matches!(on, Use::Tree | Use::DeepListing)
+            && ignore_files.any(|write| write.step > step && write.step <= horizon)
+        {
+            return true;
+        }
         if !self.history.has_alterations() && !races {
             return false;
         }

@@ -144,7 +144,9 @@ impl Evaluator<'_> {
         let has_files = self.effects.len() > before && !words.iter().any(|word| word.text == "-");
         let always_reads = matches!(name, "tee" | "xargs" | "dd" | "patch" | "split");
         self.loop_input_taken |= matches!(call.input, Stream::Loop) && (always_reads || !has_files);
-        self.history.ran_git |= name == "git" && readers::may_switch_branch(&call.parsed);
+        if name == "git" {
+            self.note_branch_switch(&call);
+        }
         output
     }
 

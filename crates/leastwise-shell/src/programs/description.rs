@@ -15,6 +15,8 @@ pub struct Description {
     pub family: Option<String>,
     pub options: HashMap<String, Arc<OptionSpec>>,
     pub commands: Descriptions,
+    /// The name under which further shipped subcommands are indexed.
+    pub continued_as: Option<String>,
     pub mode: Mode,
     pub when: Vec<When>,
     pub reader: Option<Reader>,
@@ -251,6 +253,7 @@ impl Written {
             family: (!self.also.is_empty()).then(|| key.to_owned()),
             options,
             commands: compile_all(&self.commands)?,
+            continued_as: None,
             mode: self.mode(),
             when: self.when.iter().map(when).collect(),
             reader,

@@ -55,16 +55,19 @@ impl Programs {
     }
 
     pub(crate) fn describe(&self, name: &str) -> Option<&Description> {
-        static PARSED: [OnceLock<Descriptions>; FILE_COUNT] =
-            [const { OnceLock::new() }; FILE_COUNT];
         if let Some((_, description)) = self.added.get(name) {
             return Some(description);
         }
         let (name, _, file) = *shipped(name)?;
-        let text = FILES.get(file)?;
-        let parse = || description::File::parse(text).map(|file| file.programs).unwrap_or_default();
         // A broken file fails the tests. Were one shipped, its programs must not turn opaque.
-        Some(PARSED.get(file)?.get_or_init(parse).get(name).map_or(Description::unusable(), |d| d))
+        Some(
+            parsed_file(file)?.get(name).map_or(Description::unusable(), |description| description),
+        )
+    }
+
+    /// Whether reading a pattern's words needs the description, which costs time to parse.
+    pub(crate) fn needs_description(&self, name: &str, has_options: bool) -> bool {
+        has_options || self.added.contains_key(name) || !is_continued(name)
     }
 
     pub(crate) fn group(&self, name: &str) -> Result<impl Iterator<Item = &'static str>, String> {
@@ -75,6 +78,39 @@ impl Programs {
             let known: Vec<String> = groups.keys().map(|name| format!("@{name}")).collect();
             format!("there is no group `@{name}`; the groups are {}", known.join(", "))
         })
+    }
+}
+
+fn parsed_file(file: usize) -> Option<&'static Descriptions> {
+    static PARSED: [OnceLock<Descriptions>; FILE_COUNT] = [const { OnceLock::new() }; FILE_COUNT];
+    let text = FILES.get(file)?;
+    Some(PARSED.get(file)?.get_or_init(|| {
+        let mut programs =
+            description::File::parse(text).map(|file| file.programs).unwrap_or_default();
+        for (name, description) in programs.iter_mut().filter(|(name, _)| is_continued(name)) {
+            Arc::get_mut(description)
+                .into_iter()
+                .for_each(|own| own.continued_as = Some(name.clone()));
+        }
+        programs
+    }))
+}
+
+/// Whether some of the program's subcommands are in files of their own.
+fn is_continued(program: &str) -> bool {
+    let prefix = format!("{program}/");
+    let next = NAMES.get(NAMES.partition_point(|entry| entry.0 < prefix.as_str()));
+    next.is_some_and(|entry| entry.0.starts_with(&prefix))
+}
+
+impl Description {
+    pub(crate) fn command(&self, name: &str) -> Option<&Self> {
+        let continued = || {
+            let program = self.continued_as.as_ref()?;
+            let (_, _, file) = *shipped(&format!("{program}/{name}"))?;
+            parsed_file(file)?.get(program)?.commands.get(name)
+        };
+        self.commands.get(name).or_else(continued).map(|command| &**command)
     }
 }
 

@@ -154,7 +154,7 @@ impl<'d> Parsed<'d> {
         }
         if awaits_command {
             let name = argument.value().unwrap_or_default();
-            if let Some(command) = description.commands.get(name) {
+            if let Some(command) = description.command(name) {
                 self.lead(Some(command.family.as_deref().unwrap_or(name)), doubtful);
                 self.firm_operands += usize::from(doubtful);
                 self.outer = Some(description).filter(|outer| outer.opaque);

@@ -4,7 +4,7 @@ use super::filter::{prefix, selection};
 use crate::argument::Argument;
 use crate::eval::{Alteration, Call, Evaluator, Touch, World, excerpt};
 use crate::pattern::{Pattern, has_wildcard};
-use crate::programs::{Parsed, Role};
+use crate::programs::Role;
 use crate::walk::{Repository, Rule, Selection};
 use crate::{Action, Filter, resolve};
 
@@ -12,30 +12,8 @@ const HARMLESS_SETTINGS: &str = "user.name user.email core.quotepath core.autocr
     core.abbrev core.safecrlf init.defaultbranch log.date log.decorate diff.renames diff.noprefix \
     diff.algorithm diff.context merge.conflictstyle pull.rebase pull.ff gc.auto protocol.version";
 
-/// Whether the current branch, or the repository, could be another after this.
-pub fn may_switch_branch(parsed: &Parsed) -> bool {
-    const KEEPING: [&str; 14] = [
-        "add",
-        "commit",
-        "status",
-        "diff",
-        "log",
-        "show",
-        "fetch",
-        "pull",
-        "push",
-        "merge",
-        "rm",
-        "mv",
-        "tag",
-        "rev-parse",
-    ];
-    !parsed
-        .leading
-        .first()
-        .and_then(|word| word.text.as_deref())
-        .is_some_and(|name| KEEPING.contains(&name))
-}
+const KEEPS_BRANCH: &str = "add blame commit diff fetch grep log ls-files merge mv pull push remote \
+    reset restore rev-list rev-parse rm show stash status tag";
 
 fn excluded(text: &str) -> Option<&str> {
     [":!", ":^", ":(exclude)"].iter().find_map(|magic| text.strip_prefix(magic))
@@ -45,6 +23,29 @@ impl Evaluator<'_> {
     pub(super) fn repository(&self, world: &World) -> Option<Repository> {
         let cwd = resolve(self.context.disk, world.cwd.as_ref()?, true).ok()?;
         Repository::enclosing(self.context.disk, &cwd.real)
+    }
+
+    /// Later steps must not trust the branch that is on disk.
+    pub fn note_branch_switch(&mut self, call: &Call) {
+        let name = call.parsed.leading.first().and_then(|word| word.text.as_deref());
+        let keeps = match name {
+            Some("branch") => !call.parsed.has("--move -M"),
+            Some("stash")
+                if call.parsed.operands.first().is_some_and(|word| word.text == "branch") =>
+            {
+                false
+            }
+            name => KEEPS_BRANCH.split(' ').any(|keeper| Some(keeper) == name),
+        };
+        if let Some(repository) = (!keeps).then(|| self.repository(&call.world)).flatten() {
+            self.history.note_write(&repository.head(), Touch::Replace);
+        }
+    }
+
+    pub(super) fn current_branch(&mut self, world: &World) -> Option<String> {
+        let head = self.repository(world)?.head();
+        let [text] = <[_; 1]>::try_from(self.contents(&head, ".git/HEAD")?).ok()?;
+        Some(text.strip_prefix("ref: refs/heads/")?.trim().to_owned())
     }
 
     /// The top of the working tree, written from the working folder.

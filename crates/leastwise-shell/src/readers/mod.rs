@@ -16,7 +16,6 @@ mod transfer;
 mod web;
 mod wrappers;
 
-pub use git::may_switch_branch;
 pub use output::{printed, prints_number};
 pub use search::Search;
 pub use wrappers::is_looked_through;

@@ -2,11 +2,13 @@
 
 use std::rc::Rc;
 
+use super::filter::prefix;
 use crate::argument::{Argument, Certainty};
 use crate::eval::{Call, Evaluator, Listing, Source, Stream, World};
+use crate::pattern::Pattern;
 use crate::programs::{Parsed, Prints};
-use crate::walk::Repository;
-use crate::{limits, resolve};
+use crate::walk::{Repository, Rule};
+use crate::{Filter, limits, resolve};
 
 pub fn prints_number(parsed: &Parsed) -> Stream {
     let is_epoch = matches!(parsed.operands.as_slice(), [only] if only.value() == Some("+%s"));
@@ -146,9 +148,9 @@ impl Evaluator<'_> {
                 )
             }
             (Some(Prints::Names), _) => self.names(call, files, default).unwrap_or_default(),
-            _ if call.name == "git" && parsed.has("--show-toplevel") => {
-                self.repository_top(call).unwrap_or_default()
-            }
+            _ if call.name == "git" => self
+                .git_answer(call)
+                .map_or(Stream::Unknown, |text| Stream::Text(format!("{text}\n").into())),
             _ if call.name == "date" => prints_number(parsed),
             _ => Stream::Unknown,
         }
@@ -179,15 +181,24 @@ impl Evaluator<'_> {
                 let children =
                     if is_folder { Source::Children(root) } else { Source::Name(text.to_owned()) };
                 sources.push(children);
-            } else if call.name == "git"
-                && (crate::pattern::has_wildcard(text)
-                    || text.contains([':', '\\'])
-                    || text != "." && text.starts_with(['.', '/']))
-            {
-                return None;
+            } else if call.name == "git" {
+                // Every pathspec picks among the tracked files beneath the working folder.
+                let pattern = Pattern::new(
+                    prefix(text).filter(|_| !text.contains([':', '\\']))?.trim_end_matches('/'),
+                );
+                let mut filter = Filter::git_tracked();
+                let picks = [pattern, Pattern::new(&text.replace('[', "\\["))]
+                    .map(|pattern| Rule::Pathspec { pattern, admits: true });
+                filter.rules.extend(
+                    picks.into_iter().filter(|_| prefix(text).is_some_and(|p| !p.is_empty())),
+                );
+                sources.push(Source::Walk {
+                    root: call.world.absolute(".")?,
+                    prefix: String::new(),
+                    filter,
+                });
             } else if let Some(filter) = self.filter(file, call) {
-                let prefix = if call.name == "git" && text == "." { String::new() } else { folder };
-                sources.push(Source::Walk { root, prefix, filter });
+                sources.push(Source::Walk { root, prefix: folder, filter });
             } else {
                 sources.push(Source::Name(text.to_owned()));
             }
@@ -197,16 +208,22 @@ impl Evaluator<'_> {
         Some(names_stream(sources, if ends_with_zero { '\0' } else { '\n' }, &call.world))
     }
 
-    fn repository_top(&mut self, call: &Call) -> Option<Stream> {
+    /// The top folder or the current branch, where git is sure to print it.
+    fn git_answer(&mut self, call: &Call) -> Option<String> {
+        let words: Vec<&str> = call.words.iter().map(Argument::value).collect::<Option<_>>()?;
+        let wants_top = match words.as_slice() {
+            ["rev-parse", "--show-toplevel"] => true,
+            ["rev-parse", "--abbrev-ref", "HEAD"] | ["branch", "--show-current"] => false,
+            _ => return None,
+        };
         let cwd = resolve(self.context.disk, call.world.cwd.as_ref()?, true).ok()?.real;
         let repository = Repository::enclosing(self.context.disk, &cwd)?;
-        // Where git finds no repository, it prints nothing.
         let is_inside = !cwd.iter().any(|name| name == ".git") && self.history.write_count() == 0;
-        let top =
-            (is_inside && repository.is_whole(self.context.disk)).then_some(repository.top)?;
-        let is_alone = call.parsed.options.len() == 1
-            && call.parsed.operands.is_empty()
-            && !self.history.ran_git;
-        is_alone.then_some(Stream::Text(format!("{}\n", top.to_str()?).into()))
+        (is_inside && repository.is_whole(self.context.disk)).then_some(())?;
+        if wants_top {
+            repository.top.into_os_string().into_string().ok()
+        } else {
+            self.current_branch(&call.world)
+        }
     }
 }

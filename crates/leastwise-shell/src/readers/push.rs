@@ -30,8 +30,7 @@ impl Evaluator<'_> {
         let redirected = repository
             .as_ref()
             .is_some_and(|found| found.redirects_pushes(disk, self.context.home));
-        let current =
-            repository.and_then(|found| found.branch(disk)).filter(|_| !self.history.ran_git);
+        let current = self.current_branch(world);
 
         let mut branches = Vec::new();
         let mut refspecs = parsed.operands.iter().skip(1);

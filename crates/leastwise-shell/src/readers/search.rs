@@ -78,7 +78,8 @@ impl Trial<'_> {
             }
             Expression::Not(inner) => self.test(inner, surely).map(|holds| !holds),
             Expression::Each(parts) => {
-                parts.iter().fold(Some(true), |_, part| self.test(part, surely))
+                let results: Vec<_> = parts.iter().map(|part| self.test(part, surely)).collect();
+                results.last().copied().flatten()
             }
             Expression::All(parts) | Expression::Any(parts) => {
                 let decisive = matches!(expression, Expression::Any(_));

@@ -35,7 +35,9 @@ impl Repository {
         let has = |name| {
             disk.entry(&self.shared_file(disk, name)).is_ok_and(|entry| entry == Entry::Folder)
         };
-        self.branch(disk).is_some() && has("objects") && has("refs")
+        text(disk, &self.head()).is_some_and(|head| head.starts_with("ref: refs/"))
+            && has("objects")
+            && has("refs")
     }
 
     /// A file that all working trees of the repository share.
@@ -46,9 +48,8 @@ impl Repository {
         }
     }
 
-    pub fn branch(&self, disk: &dyn Disk) -> Option<String> {
-        let head = text(disk, &self.git_folder.join("HEAD"))?;
-        Some(head.strip_prefix("ref: refs/heads/")?.trim().to_owned())
+    pub fn head(&self) -> PathBuf {
+        self.git_folder.join("HEAD")
     }
 
     /// Whether a setting could send a push to a branch of another name.

@@ -2,8 +2,10 @@
 
 mod bounds;
 mod descriptions;
+mod git;
 mod oracle;
 mod patch;
 mod run_patterns;
 mod scratch;
+mod sed;
 mod walks;

@@ -154,7 +154,6 @@ fn simple() -> impl Strategy<Value = String> {
             "set -e",
             "exit 0",
             "break",
-            "continue",
             ":",
         ][..],
     );
@@ -183,6 +182,7 @@ fn script() -> impl Strategy<Value = String> {
                 "if A; then B; fi; C",
                 "for x in a 'c d'; do A; done; B",
                 "for y in in?; do A; done",
+                "for x in a b; do A && continue; B; done; C",
                 "while A; do B; break; done; C",
                 "case $x in ab) A;; *) B;; esac; C",
                 "y=$( A ); y=c; B",

@@ -86,6 +86,34 @@ fn ripgrep_skips_hidden_and_ignored_files_unless_told() {
 }
 
 #[test]
+#[ignore = "needs ripgrep"]
+fn ripgrep_reaches_what_real_ripgrep_lists() {
+    let extra = [".git/config", ".ignore: !.hidden.py\nguide.md\n", "src/.rgignore: !c.tmp\n"];
+    let scratch = Scratch::with(&[&TREE[..], &extra].concat());
+    for options in [
+        "",
+        "src",
+        "build",
+        "--hidden",
+        "-u",
+        "-uu",
+        "-g '*'",
+        "-g '*.{py,log}'",
+        "-g '!src/**'",
+        "-g 'src/*.py'",
+        "-g '!build/' --no-ignore",
+        "--iglob '*.PY' src",
+        "-g '*.py' -g '!b*'",
+        "-t py",
+        "--max-depth 1",
+        "-g '**/build/*' src",
+    ] {
+        let listed = real_lines(&scratch, &format!("rg --files {options}"));
+        assert_eq!(reached(&scratch, &format!("rg x {options}")), listed, "{options}");
+    }
+}
+
+#[test]
 fn a_visitor_sees_a_folder_first_and_can_skip_it() {
     let scratch = Scratch::with(&[&TREE[..], &[".git/config"]].concat());
     let mut seen = Vec::new();
@@ -137,5 +165,19 @@ fn git_reaches_what_real_git_lists() {
                 "{command}, {format}, version {version}"
             );
         }
+    }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn the_names_that_git_lists_are_judged_where_they_are_used() {
+    let scratch = Scratch::with(&TREE);
+    real_lines(&scratch, "git init -q && git add .");
+    for pathspec in ["", "src", "'*.py' docs/"] {
+        let effects = scratch.effects(&format!("git ls-files -z {pathspec} | xargs -0 wc"));
+        let summaries = effects.iter().map(|effect| effect.action.summary(&scratch.work));
+        let read = summaries.filter_map(|summary| Some(summary.strip_prefix("read ")?.to_owned()));
+        let files: BTreeSet<_> = read.filter(|name| scratch.work.join(name).is_file()).collect();
+        assert_eq!(files, real_lines(&scratch, &format!("git ls-files -z {pathspec}")));
     }
 }
