@@ -9,6 +9,7 @@ use axum::response::Response;
 use http::StatusCode;
 use leastwise::{Call, Caller, Code, Decision, Gate, Principal};
 use leastwise_core::text::quote;
+use tokio::sync::Semaphore;
 
 use super::{Authenticated, Front, Problem, problem};
 
@@ -36,11 +37,18 @@ pub(super) async fn check(
     .await
 }
 
-/// A decision may walk a large folder.
+/// A decision may walk a large folder. Checks take turns, so that they cannot use up the threads
+/// that real calls need.
 pub(super) async fn off_thread(
     work: impl FnOnce() -> Result<Response, Problem> + Send + 'static,
 ) -> Result<Response, Problem> {
-    let done = tokio::task::spawn_blocking(work).await;
+    static TURNS: Semaphore = Semaphore::const_new(8);
+    let turn = TURNS.acquire().await;
+    let done = tokio::task::spawn_blocking(move || {
+        let _held = turn;
+        work()
+    });
+    let done = done.await;
     done.unwrap_or_else(|_| Err(Problem::unavailable("the gate could not finish this check")))
 }
 
