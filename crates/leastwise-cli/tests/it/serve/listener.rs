@@ -201,3 +201,19 @@ fn metrics_count_requests_and_repeat_nothing_from_them() {
     page.expect(200, "leastwise_http_request_duration_seconds_count{route=\"check\"} 2\n");
     assert!(!page.body.to_lowercase().contains("marker"));
 }
+
+#[test]
+fn calls_over_mcp_are_challenged_bounded_and_counted() {
+    let gate = Serving::new(&format!("{READS}limits.request_size = '1 KiB'"));
+    for path in ["/mcp", "/mcp/triage"] {
+        let metadata = format!("\"{}/.well-known/oauth-protected-resource{path}\"", gate.url);
+        let refused = gate.connect().request("POST", path, &[], "{}");
+        assert!(refused.header("www-authenticate").ends_with(&metadata), "{refused:?}");
+    }
+    let token = gate.token("--user ana");
+    gate.post("/mcp", &token, " ".repeat(1025)).expect(413, "larger than 1 KiB");
+    let line = gate.log().pop().unwrap();
+    assert_eq!([&line["decision"], &line["principal"]["user"]], ["deny", "ana"]);
+    let counted = "leastwise_decisions_total{decision=\"deny\",code=\"malformed\"} 1\n";
+    gate.get("/metrics").expect(200, counted);
+}
