@@ -11,3 +11,4 @@ mod project;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod serve;
+mod web;

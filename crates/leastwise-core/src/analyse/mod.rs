@@ -111,6 +111,8 @@ pub fn plan_lookup(policy: &Policy, caller: &Caller, record: &RecordRef) -> Opti
             args.insert(&arg.name(), value);
         }
     }
+    // No record has an id that an API cannot be asked about.
+    tool.api_request(&args).transpose().ok()?;
     let reason = format!("the gate looks up who owns this {}", record.kind);
     let plan = Plan {
         args: args.clone(),

@@ -1,4 +1,5 @@
 #![allow(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
 
 mod properties;
+mod servers;
 mod sql;

@@ -1,5 +1,6 @@
 //! `leastwise mcp`, between a scripted client and a scripted server.
 
+mod api;
 mod bad_input;
 pub mod client;
 mod fixture;
@@ -10,3 +11,4 @@ mod policy;
 mod records;
 mod relaying;
 mod remote;
+mod secrets;

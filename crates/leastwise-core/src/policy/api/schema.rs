@@ -2,7 +2,7 @@
 
 use super::Route;
 use crate::json::{Json, Object};
-use crate::policy::{Arg, Bound, Role, Tool};
+use crate::policy::{Arg, Bound, Limit, Role, Tool};
 
 pub(super) fn definition(name: &str, tool: &Tool, route: &Route, args: Option<&[&Arg]>) -> Json {
     let placeholder =
@@ -54,7 +54,11 @@ fn value(arg: &Arg) -> Object {
         Some(Role::Number) => schema.insert("type", "number"),
         Some(Role::Boolean) => schema.insert("type", "boolean"),
         Some(_) => schema.insert("type", "string"),
-        None if arg.record.is_some() => schema.insert("type", "string"),
+        None if arg.record.is_some()
+            || !arg.limits.is_empty() && arg.limits.iter().all(takes_text) =>
+        {
+            schema.insert("type", "string");
+        }
         None => {}
     }
     if let Some(description) = &arg.description {
@@ -73,4 +77,12 @@ fn value(arg: &Arg) -> Object {
         schema.insert("default", default.clone());
     }
     schema
+}
+
+/// Some model providers refuse a property that has no type.
+fn takes_text(limit: &Limit) -> bool {
+    match &limit.bound {
+        Bound::OneOf(values) => values.iter().all(|value| value.as_str().is_some()),
+        other => matches!(other, Bound::Matches(..)),
+    }
 }
