@@ -3,6 +3,7 @@
 mod authzen;
 mod check;
 mod client;
+mod exchange;
 mod limits;
 mod listener;
 mod mock_provider;
