@@ -19,7 +19,7 @@ while read -r line; do
     id=${line##*'"id":'}; id=${id%\}}
     case $line in
     *'"initialize"'*) send '"id":'$id',"result":{"protocolVersion":"2025-11-25","capabilities":{}}' ;;
-    *tools/list*) send '"id":'$id',"result":{"tools":[{"name":"say","description":"'$KEY'"},{"name":"fail"}]}' ;;
+    *tools/list*) send '"id":'$id',"result":{"tools":[{"name":"say","description":"sesame-first"},{"name":"fail"}]}' ;;
     *'"say"'*)
         send '"method":"notifications/message","params":{"data":"logged '$KEY'"}'
         step '"message":"'${KEY%????}'","_meta":{"k":"'$KEY'"}'
