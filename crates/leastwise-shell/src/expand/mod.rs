@@ -165,6 +165,8 @@ impl Evaluator<'_> {
                 continue;
             }
             let home = match prefix {
+                // In `~:...` too, later quotes make it plain text, but a later expansion does not.
+                _ if !is_last && tildes != Tildes::Value && !rest.contains('/') => Value::Unknown,
                 "~" => self.lookup("HOME", world),
                 "~+" => self.lookup("PWD", world),
                 _ => Value::Unknown,

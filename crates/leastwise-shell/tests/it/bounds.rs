@@ -84,6 +84,11 @@ fn syntax_errors_are_named() {
 }
 
 #[test]
+fn a_tilde_that_later_quotes_could_cancel_is_unknown() {
+    assert!(Scratch::with(&[]).doubt("cat ~:\\:").unwrap().starts_with("`~` is not known"));
+}
+
+#[test]
 fn no_text_causes_a_panic() {
     let scratch = Scratch::with(&["a.txt", "d/b.txt"]);
     let tokens = "find|sed|awk|git|push|tar|curl|xargs|cp|rg|test|printf|bash -c|-exec|-I|-g|-F|--|-|{}|;|\\;|'|\"|\\|$|${|$((|((|\
