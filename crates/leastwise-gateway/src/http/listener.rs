@@ -99,6 +99,7 @@ impl Server {
         }
         drop(listener);
         front.draining.send_replace(true);
+        front.mcp.hang_up();
         let finished = async {
             while connections.join_next().await.is_some() {}
             front.mcp.drain().await;

@@ -26,6 +26,8 @@ pub(crate) struct Metrics {
     durations: Family<Label, Histogram, fn() -> Histogram>,
     decisions: Family<DecisionLabels, Counter>,
     key_fetches: Family<Label, Counter>,
+    sessions: Gauge,
+    running: Gauge,
     pub(super) connections: Gauge,
     pub(super) connections_refused: Counter,
 }
@@ -69,6 +71,8 @@ impl Metrics {
                 "Fetches of the provider's keys",
                 Family::default(),
             ),
+            sessions: add(&mut all, "mcp_sessions", "Open sessions", Gauge::default()),
+            running: add(&mut all, "mcp_requests_running", "Relayed requests", Gauge::default()),
             connections: add(&mut all, "connections", "Open connections", Gauge::default()),
             connections_refused: add(
                 &mut all,
@@ -109,6 +113,8 @@ impl<T: serde::Serialize> EncodeLabelValue for Named<T> {
 }
 
 pub(super) async fn page(State(front): State<Arc<Front>>) -> Response {
+    front.metrics.sessions.set(front.mcp.open_sessions() as i64);
+    front.metrics.running.set(front.mcp.running_requests() as i64);
     let mut page = String::new();
     let kind = [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
     match text::encode(&mut page, &front.metrics.registry) {

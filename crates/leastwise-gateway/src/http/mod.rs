@@ -32,7 +32,7 @@ use crate::mcp::Endpoint;
 pub(crate) use admission::Authenticated;
 pub use listener::Server;
 pub(crate) use problem::{Problem, json};
-pub(crate) use usage::Lease;
+pub(crate) use usage::{Lease, Users};
 
 pub struct Settings {
     /// An address and port, such as `127.0.0.1:0` or `localhost:8470`.
@@ -61,7 +61,7 @@ pub struct TlsFiles {
 pub(crate) struct Front {
     pub gate: Arc<Gate>,
     pub metrics: metrics::Metrics,
-    pub users: usage::Users,
+    pub users: Users,
     pub mcp: Endpoint,
     site: site::Site,
     verifier: Verifier,
@@ -81,7 +81,7 @@ impl Front {
             mcp: Endpoint::start(Arc::clone(&gate)),
             gate,
             metrics,
-            users: usage::Users::default(),
+            users: Users::default(),
             site,
             client_timeout,
             draining: watch::Sender::new(false),

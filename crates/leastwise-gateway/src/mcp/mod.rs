@@ -4,6 +4,7 @@
 //! before the gate, and `upstream` carries what was permitted to a server of either era. What goes
 //! to a server is rebuilt from strictly parsed JSON; what comes back stays as the server's text.
 
+mod audience;
 mod client;
 mod diagnostics;
 mod lines;

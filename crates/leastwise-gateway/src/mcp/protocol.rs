@@ -11,6 +11,9 @@ pub const NEWEST_LEGACY: &str = "2025-11-25";
 /// The revisions that open with `initialize`. Revisions are dates, so they compare as text.
 pub const LEGACY: [&str; 4] = [NEWEST_LEGACY, "2025-06-18", "2025-03-26", "2024-11-05"];
 
+pub const ELICIT: &str = "elicitation/create";
+pub const UPDATED: &str = "notifications/resources/updated";
+
 pub mod meta {
     pub const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
     pub const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";

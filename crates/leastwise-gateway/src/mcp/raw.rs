@@ -28,6 +28,10 @@ impl Members {
         serde_json::from_str(self.text(key)?).ok()
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
     pub fn has(&self, key: &str, text: &str) -> bool {
         self.get::<String>(key).is_some_and(|value| value == text)
     }

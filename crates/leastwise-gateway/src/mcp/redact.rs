@@ -22,7 +22,7 @@ pub fn members(secrets: &Secrets, members: Members) -> Members {
     }
 }
 
-/// The progress notifications of one request, whose messages a client may join up.
+/// The progress or the log of one request, whose messages a client may join up.
 pub struct Narration<'a> {
     secrets: &'a Secrets,
     sent: String,
@@ -33,11 +33,12 @@ impl<'a> Narration<'a> {
         Self { secrets, sent: String::new() }
     }
 
-    pub fn next(&mut self, mut params: Members) -> Members {
-        if let Some(message) = params.get::<String>("message")
+    /// `key` is the member that holds the text.
+    pub fn next(&mut self, mut params: Members, key: &str) -> Members {
+        if let Some(message) = params.get::<String>(key)
             && let Cow::Owned(redacted) = self.secrets.redact_next(&mut self.sent, &message)
         {
-            params.set("message", redacted);
+            params.set(key, redacted);
         }
         members(self.secrets, params)
     }

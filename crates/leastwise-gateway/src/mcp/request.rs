@@ -5,9 +5,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use leastwise::Caller;
+use leastwise_core::Item;
 use leastwise_core::json::{Json, Object};
 use tokio::sync::{mpsc, oneshot, watch};
 
+use super::audience::{Audience, Reach};
 use super::protocol::{self, List, meta};
 use super::raw::Members;
 
@@ -22,10 +24,25 @@ pub struct Request {
 }
 
 pub enum Action {
-    List { list: List, cursor: Option<String> },
+    List {
+        list: List,
+        cursor: Option<String>,
+    },
     CallTool(Invocation),
     GetPrompt(Invocation),
     ReadResource(Invocation),
+    /// Suggests values for an argument of a prompt or a resource template.
+    Complete(Item, Invocation),
+}
+
+impl Action {
+    /// What it would run.
+    pub fn invocation(&self) -> Option<&Invocation> {
+        match self {
+            Self::CallTool(call) | Self::GetPrompt(call) | Self::ReadResource(call) => Some(call),
+            Self::List { .. } | Self::Complete(..) => None,
+        }
+    }
 }
 
 pub struct Invocation {
@@ -36,21 +53,26 @@ pub struct Invocation {
     pub rest: Object,
 }
 
-/// Whose a session or a call is. A renewed token, or one with other scopes, has the same owner.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
-pub struct Owner([Option<String>; 4]);
-
-impl Owner {
-    pub fn of(Caller { principal, profile, .. }: &Caller) -> Self {
-        Self([&principal.tenant, &principal.user, &principal.agent, profile].map(Clone::clone))
-    }
-}
-
 /// The way back to the client while its request runs. The default is for the gateway's own requests.
 #[derive(Clone, Default)]
 pub struct Exchange {
     pub progress: Option<Progress>,
     pub cancel: Cancel,
+    pub audience: Option<Audience>,
+}
+
+impl Exchange {
+    /// For a call whose result is filtered or hidden: only the figures of its progress pass.
+    pub fn muffled(&self) -> Self {
+        let mut muffled = self.clone();
+        muffled.progress.iter_mut().for_each(|progress| progress.figures_only = true);
+        muffled.audience.iter_mut().for_each(|audience| audience.reach = None);
+        muffled
+    }
+
+    pub fn reach(&self) -> Option<&Reach> {
+        self.audience.as_ref()?.reach.as_ref()
+    }
 }
 
 #[derive(Clone)]

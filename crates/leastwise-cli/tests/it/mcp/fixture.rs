@@ -14,7 +14,7 @@ use super::client::{LEGACY, MODERN, envelope};
 
 pub const ARGS: [&str; 3] = ["--exact", "mcp::fixture::refuses_the_other_era", "--nocapture"];
 
-pub const TOOLS: [&str; 14] = [
+pub const TOOLS: [&str; 15] = [
     "echo",
     "reply",
     "fail",
@@ -29,6 +29,7 @@ pub const TOOLS: [&str; 14] = [
     "resume",
     "flood",
     "read_ticket",
+    "notify",
 ];
 
 #[derive(Default)]
@@ -113,7 +114,8 @@ impl Fixture {
             return fail(id, -32601);
         }
         let changing = json!({ "listChanged": true });
-        let capabilities = json!({ "tools": changing, "prompts": changing, "resources": changing });
+        let watched = json!({ "listChanged": true, "subscribe": true });
+        let capabilities = json!({ "tools": changing, "prompts": changing, "resources": watched });
         let first_page = params["cursor"].is_null();
         let result = match method {
             "initialize" => {
@@ -126,7 +128,7 @@ impl Fixture {
             "tools/list" if first_page => json!({ "tools": [echo_tool()], "nextCursor": "" }),
             "tools/list" => {
                 let names = TOOLS[1..].iter().chain(self.grown.then_some(&"grown"));
-                json!({ "tools": names.map(|name| json!({ "name": name })).collect::<Vec<_>>() })
+                json!({ "tools": names.map(|name| plain_tool(name)).collect::<Vec<_>>() })
             }
             "resources/list" if first_page => {
                 json!({ "resources": [{ "uri": "doc://open/a" }, { "uri": "doc://shut" }], "nextCursor": "" })
@@ -138,6 +140,8 @@ impl Fixture {
             "resources/read" => {
                 json!({ "contents": [{ "uri": params["uri"], "text": self.revision }] })
             }
+            "resources/subscribe" => json!({}),
+            "completion/complete" => json!({ "completion": { "values": [params["ref"]["name"]] } }),
             "prompts/list" => json!({ "prompts": [{ "name": "greet" }, { "name": "hidden" }] }),
             "prompts/get" => json!({ "messages": [], "description": line }),
             "tools/call" => match self.call(id, params, line) {
@@ -193,9 +197,24 @@ impl Fixture {
                 }
                 return Some(text("grown"));
             }
+            "ask" if params["requestState"] == "half" => return Some(text(line)),
+            "ask" if self.revision == MODERN => {
+                let kind = "input_required";
+                return Some(
+                    json!({ "resultType": kind, "requestState": "half", "inputRequests": { "q": args } }),
+                );
+            }
             "ask" => {
                 self.held = vec![id.clone()];
-                println!("{}", json!({ "jsonrpc": "2.0", "id": "q", "method": args["method"] }));
+                let (method, params) = (&args["method"], &args["params"]);
+                println!(
+                    "{}",
+                    json!({ "jsonrpc": "2.0", "id": "q", "method": method, "params": params })
+                );
+            }
+            "notify" => {
+                notify(args["method"].as_str().unwrap(), args["params"].clone());
+                return Some(text("sent"));
             }
             "spawn" => {
                 let mut shell = Command::new("sh");
@@ -236,6 +255,14 @@ fn echo_tool() -> Value {
     let schema =
         json!({ "type": "object", "properties": properties, "required": ["org", "needed"] });
     json!({ "name": "echo", "inputSchema": schema, "outputSchema": { "type": "array" }, "x-tool": [1] })
+}
+
+fn plain_tool(name: &str) -> Value {
+    let marked = json!({ "properties": { "method": { "x-mcp-header": "Method" } } });
+    match name {
+        "notify" => json!({ "name": name, "inputSchema": marked }),
+        _ => json!({ "name": name }),
+    }
 }
 
 fn text(text: &str) -> Value {

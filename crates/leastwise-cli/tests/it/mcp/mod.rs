@@ -1,6 +1,7 @@
 //! `leastwise mcp`, between a scripted client and a scripted server.
 
 mod api;
+pub mod asking;
 mod bad_input;
 pub mod client;
 mod fixture;

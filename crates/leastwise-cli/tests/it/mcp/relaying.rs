@@ -51,7 +51,7 @@ fn unknown_fields_and_long_numbers_reach_the_server() {
         for kept in [args, r#""x-new":[1E+2]"#, r#""x/n":1.10"#] {
             assert!(seen.contains(kept), "{seen}");
         }
-        assert!(!seen.contains("roots") && !seen.contains("elicitation"), "{seen}");
+        assert!(!seen.contains("roots"), "{seen}");
     });
 }
 
@@ -145,7 +145,8 @@ fn a_servers_own_requests_are_answered_and_never_reach_the_client() {
         assert!(text(&client.call("ask", json!({ "method": method }))).contains("-32601"));
     }
     assert!(client.unclaimed.is_empty());
-    assert_eq!(received(&project, "a", "initialize")[0]["params"]["capabilities"], json!({}));
+    let declared = received(&project, "a", "initialize")[0]["params"]["capabilities"].take();
+    assert_eq!(declared, json!({ "elicitation": { "form": {}, "url": {} } }));
     assert!(received(&project, "a", "notifications/roots/list_changed").is_empty());
 }
 
@@ -153,8 +154,7 @@ fn a_servers_own_requests_are_answered_and_never_reach_the_client() {
 fn a_modern_servers_rounds_are_the_gateways_own() {
     let project = Project::new(open_server("a", MODERN, ""));
     let mut client = Client::open(&project, MODERN, &[]);
-    let call =
-        json!({ "name": "resume", "requestState": "forged", "inputResponses": {}, "task": {} });
+    let call = json!({ "name": "resume", "inputResponses": { "x": {} }, "task": {} });
     assert_eq!(text(&client.request("tools/call", call)["result"]), "resumed");
     let first = received(&project, "a", "tools/call")[0]["params"].take();
     assert_eq!(
@@ -184,7 +184,7 @@ fn older_revisions_work_on_each_side() {
 fn advertises_only_what_it_carries() {
     let project = Project::new(open_server("a", LEGACY, ""));
     let mut client = Client::spawn(&project, &[]);
-    let only_tools = json!({ "tools": { "listChanged": true } });
+    let only_tools = json!({ "tools": { "listChanged": true }, "logging": {} });
     let found = client.request("server/discover", json!({ "_meta": envelope() }))["result"].take();
     assert_eq!(
         (&found["capabilities"], &found["supportedVersions"]),
@@ -197,13 +197,7 @@ fn advertises_only_what_it_carries() {
         (&only_tools, &json!(LEGACY))
     );
     assert_eq!(client.request("ping", json!({}))["result"], json!({}));
-    for method in [
-        "logging/setLevel",
-        "completion/complete",
-        "resources/subscribe",
-        "tasks/get",
-        "Tools/Call",
-    ] {
+    for method in ["tasks/get", "Tools/Call"] {
         assert_eq!(client.request(method, json!({ "name": "echo" }))["error"]["code"], -32601);
     }
 

@@ -50,12 +50,31 @@ impl<S: Read + Write> Connection<S> {
         headers: &[(&str, &str)],
         body: &str,
     ) -> Answer {
+        self.begin(method, path, headers, body);
+        self.answer()
+    }
+
+    pub fn begin(&mut self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) {
         let mut text = format!("{method} {path} HTTP/1.1\r\nContent-Length: {}\r\n", body.len());
         let host = [("Host", self.host.as_str())];
         let host = host.iter().filter(|_| headers.iter().all(|(name, _)| *name != "Host"));
         text.extend(headers.iter().chain(host).map(|(name, value)| format!("{name}: {value}\r\n")));
         self.send(&format!("{text}\r\n{body}"));
-        self.answer()
+    }
+
+    /// Reads the head of an answer that must be a stream of events.
+    #[track_caller]
+    pub fn streaming(mut self) -> Self {
+        let head = self.answer();
+        assert_eq!(head.header("content-type"), "text/event-stream", "{head:?}");
+        self
+    }
+
+    /// `None` at the stream's last chunk. The gate never splits an event between chunks.
+    pub fn event(&mut self) -> Option<Value> {
+        let lines = self.stream.by_ref().lines().map(Result::unwrap);
+        let mut lines = lines.take_while(|line| line != "0");
+        lines.find_map(|line| Some(serde_json::from_str(line.strip_prefix("data: ")?).unwrap()))
     }
 
     /// Starts a check, and waits until the gate has admitted it and wants its body.

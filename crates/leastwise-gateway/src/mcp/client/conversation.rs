@@ -5,17 +5,20 @@ use std::time::Duration;
 
 use leastwise::Caller;
 use leastwise_core::json::Json;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::decode::{self, Answer, Ask, Message, Unreadable};
+use super::decode::{self, Answer, Ask, Hop, Message, Unreadable};
 use super::encode::{self, Subject, on_subscription};
+use super::flight::{Canceller, Departure, Event, Flights};
+use super::legacy::Legacy;
+use super::watches::Watches;
 use crate::mcp::lines::Line;
 use crate::mcp::protocol::{self, Feature, MODERN, NEWEST_LEGACY, Reply, code};
 use crate::mcp::raw::Members;
 use crate::mcp::relay::Relay;
-use crate::mcp::request::{Action, Cancel, Exchange, Progress, Request, Turn, Turns};
+use crate::mcp::request::{Action, Turn, Turns};
 use crate::mcp::salvage::Label;
 
 const MAX_IN_FLIGHT: usize = 1024;
@@ -27,13 +30,14 @@ const MAX_SUBSCRIPTIONS: usize = 64;
 
 pub struct Conversation {
     relay: Arc<Relay>,
+    flights: Flights,
     caller: Caller,
     outbox: mpsc::Sender<Members>,
     /// What `initialize` agreed on and advertised.
-    legacy: Option<(&'static str, Vec<Feature>)>,
-    subscriptions: Vec<(Json, Vec<Feature>)>,
+    legacy: Option<Arc<Legacy>>,
+    subscriptions: Vec<(Json, Vec<Feature>, Watches)>,
     tasks: JoinSet<()>,
-    cancels: Vec<(Json, watch::Sender<Option<String>>)>,
+    cancels: Vec<(Json, Canceller)>,
     turns: Turns,
     room: Arc<Semaphore>,
     /// The last wait for room failed, so the next request does not wait.
@@ -43,6 +47,7 @@ pub struct Conversation {
 impl Conversation {
     pub fn new(relay: Arc<Relay>, caller: Caller, outbox: mpsc::Sender<Members>) -> Self {
         Self {
+            flights: Flights::new(Arc::clone(&relay)),
             relay,
             caller,
             outbox,
@@ -64,10 +69,13 @@ impl Conversation {
         match decode::message(line) {
             Message::Request { id, modern, ask, .. } => self.answer(id, modern, ask, size).await,
             Message::Cancel { id, reason } => {
-                self.subscriptions.retain(|(open, _)| *open != id);
+                self.subscriptions.retain(|(open, ..)| *open != id);
                 for (_, cancel) in self.cancels.iter().filter(|(running, _)| *running == id) {
                     cancel.send_replace(Some(reason.clone()));
                 }
+            }
+            Message::Response { id, result } => {
+                self.legacy.iter().for_each(|legacy| legacy.answer(&id, result.as_ref()));
             }
             Message::Unreadable(unreadable) => self.refuse(unreadable).await,
             Message::Nothing => {}
@@ -77,18 +85,21 @@ impl Conversation {
     /// Tells the client that a list changed, if it asked to hear of that.
     pub async fn announce(&self, feature: Feature) {
         let method = feature.changed_method();
-        if self.legacy.as_ref().is_some_and(|(_, features)| features.contains(&feature)) {
+        if self.legacy.as_ref().is_some_and(|legacy| legacy.features.contains(&feature)) {
             self.send(protocol::notification(&method, Members::default())).await;
         }
-        for (id, _) in self.subscriptions.iter().filter(|(_, wanted)| wanted.contains(&feature)) {
+        for (id, ..) in self.subscriptions.iter().filter(|(_, wanted, _)| wanted.contains(&feature))
+        {
             self.send(protocol::notification(&method, on_subscription(id))).await;
         }
     }
 
     /// Waits until every request has ended.
     pub async fn drain(&mut self) {
+        self.flights.hang_up();
         while self.tasks.join_next().await.is_some() {}
-        for (id, _) in std::mem::take(&mut self.subscriptions) {
+        self.flights.landed().await;
+        for (id, ..) in std::mem::take(&mut self.subscriptions) {
             self.respond(&id, Ok(encode::complete(on_subscription(&id)))).await;
         }
     }
@@ -101,18 +112,23 @@ impl Conversation {
 
     async fn answer(&mut self, id: Json, modern: bool, ask: Ask, size: usize) {
         let reply = match ask {
-            Ask::Relayed { action, progress_token } => {
-                return self.relay(id, modern, action, progress_token, size).await;
+            Ask::Relayed { action, hop } => return self.relay(id, modern, action, hop, size).await,
+            Ask::Listen(wanted, uris) if self.subscriptions.len() < MAX_SUBSCRIPTIONS => {
+                return self.subscribe(id, wanted, uris).await;
             }
-            Ask::Listen(wanted) if self.subscriptions.len() < MAX_SUBSCRIPTIONS => {
-                return self.subscribe(id, wanted).await;
+            Ask::Listen(..) => Err(protocol::error(code::INTERNAL, "too many subscriptions")),
+            Ask::Initialize { version, abilities } => {
+                let (version, features) =
+                    (encode::agree(version.as_deref()), self.relay.features().await);
+                let legacy = self.legacy.insert(Legacy::new(version, features, abilities).into());
+                Ok(encode::welcome(version, &legacy.features))
             }
-            Ask::Listen(_) => Err(protocol::error(code::INTERNAL, "too many subscriptions")),
-            Ask::Initialize { version } => {
-                let agreed = (encode::agree(version.as_deref()), self.relay.features().await);
-                let (version, features) = self.legacy.insert(agreed);
-                Ok(encode::welcome(version, features))
-            }
+            Ask::SetLevel(level) => self.in_session(|legacy| legacy.set_level(level)),
+            Ask::Unsubscribe(uri) => self.in_session(|legacy| legacy.watches.remove(&uri)),
+            Ask::Subscribe(uri) => match self.legacy.clone() {
+                Some(legacy) => return self.watch(id, legacy, uri),
+                None => Err(encode::no_session()),
+            },
             Ask::Discover => Ok(encode::discovery(&self.relay.features().await)),
             Ask::Ping => Ok(Members::default()),
             Ask::Invalid(error) => Err(error),
@@ -120,14 +136,7 @@ impl Conversation {
         self.respond(&id, reply).await;
     }
 
-    async fn relay(
-        &mut self,
-        id: Json,
-        modern: bool,
-        action: Action,
-        token: Option<Json>,
-        size: usize,
-    ) {
+    async fn relay(&mut self, id: Json, modern: bool, action: Action, mut hop: Hop, size: usize) {
         let Some(room) = self.make_room(size).await else {
             let (method, name) = match action {
                 Action::CallTool(call) => (Some("tools/call".into()), Some(call.target)),
@@ -139,27 +148,54 @@ impl Conversation {
                 .refuse(Unreadable { label, cause, answer: Answer::Refusal(code::INTERNAL) })
                 .await;
         };
-        let legacy = self.legacy.as_ref().map_or(NEWEST_LEGACY, |(version, _)| version);
-        let (version, subject) = (if modern { MODERN } else { legacy }, Subject::of(&action));
-        let (relay, outbox) = (Arc::clone(&self.relay), self.outbox.clone());
-        let (canceller, cancel) = Cancel::new();
-        let progress =
-            token.map(|token| Progress { token, outbox: outbox.clone(), figures_only: false });
-        let request = Request {
-            caller: self.caller.clone(),
-            action,
-            exchange: Exchange { progress, cancel },
-            turn: if subject == Subject::Tool { self.turns.take() } else { Turn::default() },
-        };
-        self.cancels.push((id.clone(), canceller));
-        self.tasks.spawn(async move {
-            if let Some(reply) = relay.serve(request).await {
-                let _ = outbox
-                    .send(protocol::response(id, encode::reply(reply, subject, version)))
-                    .await;
+        let room = Arc::new(room);
+        let legacy = self.legacy.clone().filter(|_| !modern);
+        let version = match &legacy {
+            Some(legacy) => {
+                hop.abilities = legacy.abilities();
+                legacy.version
             }
+            None if modern => MODERN,
+            None => NEWEST_LEGACY,
+        };
+        let is_call = Subject::of(&action) == Subject::Tool;
+        let turn = if is_call { self.turns.take() } else { Turn::default() };
+        let (caller, outbox) = (self.caller.clone(), self.outbox.clone());
+        let departure = Departure { id, version, legacy, caller, action, hop, turn };
+        let mut flight = match self.flights.start(departure, Arc::clone(&room)) {
+            Ok(flight) => flight,
+            Err(unreadable) => return self.refuse(*unreadable).await,
+        };
+        self.cancels.push((flight.id().clone(), flight.canceller()));
+        self.tasks.spawn(async move {
+            let reply = loop {
+                match flight.next().await {
+                    Event::Message(message) => drop(outbox.send(message).await),
+                    Event::Response(reply) => break reply,
+                    Event::Cancelled => return,
+                }
+            };
+            let _ = outbox.send(protocol::response(flight.id(), reply)).await;
             drop(room);
         });
+    }
+
+    fn in_session(&self, act: impl FnOnce(&Legacy)) -> Reply {
+        self.legacy.as_deref().map(act).map(|()| Members::default()).ok_or_else(encode::no_session)
+    }
+
+    fn watch(&mut self, id: Json, legacy: Arc<Legacy>, uri: String) {
+        let (relay, caller) = (Arc::clone(&self.relay), self.caller.clone());
+        let (outbox, deliver) = (self.outbox.clone(), self.deliverer());
+        self.tasks.spawn(async move {
+            let reply = legacy.watches.add(&relay, &caller, uri, Members::default(), deliver).await;
+            let _ = outbox.send(protocol::response(id, reply)).await;
+        });
+    }
+
+    fn deliverer(&self) -> impl Fn(Members) + Clone + use<> {
+        let outbox = self.outbox.clone();
+        move |note| drop(outbox.try_send(note))
     }
 
     async fn make_room(&mut self, size: usize) -> Option<OwnedSemaphorePermit> {
@@ -176,11 +212,13 @@ impl Conversation {
         room
     }
 
-    async fn subscribe(&mut self, id: Json, mut wanted: Vec<Feature>) {
+    async fn subscribe(&mut self, id: Json, mut wanted: Vec<Feature>, uris: Vec<String>) {
         let carried = self.relay.features().await;
         wanted.retain(|feature| carried.contains(feature));
-        self.send(encode::acknowledgement(&id, &wanted)).await;
-        self.subscriptions.push((id, wanted));
+        let (watches, base) = (Watches::default(), on_subscription(&id));
+        let uris = watches.add_all(&self.relay, &self.caller, uris, &base, self.deliverer()).await;
+        self.send(encode::acknowledgement(&id, &wanted, &uris)).await;
+        self.subscriptions.push((id, wanted, watches));
     }
 
     async fn refuse(&mut self, unreadable: Unreadable) {

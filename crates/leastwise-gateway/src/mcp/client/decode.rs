@@ -1,9 +1,10 @@
 //! A client's bytes to what it asks for. Whatever could be read in two ways is refused.
 
-use leastwise_core::MAX_CALL_BYTES;
 use leastwise_core::json::{Json, Object, ParseError};
 use leastwise_core::text::quote;
+use leastwise_core::{Item, MAX_CALL_BYTES};
 
+use crate::mcp::audience::{Abilities, Level};
 use crate::mcp::lines::Line;
 use crate::mcp::protocol::{self, Feature, LEGACY, List, MODERN, code, meta};
 use crate::mcp::raw::Members;
@@ -25,7 +26,7 @@ const MEANINGFUL: [&str; 10] = [
     "requeststate",
     "proto",
 ];
-/// Members that ask for what the gateway does not carry.
+/// Members that are for the gateway, or ask for what it does not carry.
 const NOT_CARRIED: [&str; 3] = ["task", "inputResponses", "requestState"];
 /// Keys of `_meta` that describe the hop from the client, not the call.
 const HOP_META: [&str; 5] =
@@ -42,38 +43,51 @@ pub enum Message {
         id: Json,
         reason: String,
     },
+    /// The answer to a question. It has no result if it is an error.
+    Response {
+        id: Json,
+        result: Option<Json>,
+    },
     /// To be recorded as a deny.
     Unreadable(Unreadable),
-    /// A blank line, a response, or a notification that means nothing to the gateway.
+    /// A blank line, or a notification that means nothing to the gateway.
     Nothing,
 }
 
 pub enum Ask {
     Initialize {
         version: Option<String>,
+        abilities: Abilities,
     },
     Discover,
     Ping,
-    Listen(Vec<Feature>),
+    SetLevel(Level),
+    Subscribe(String),
+    Unsubscribe(String),
+    /// To these lists, and these resources.
+    Listen(Vec<Feature>, Vec<String>),
     Relayed {
         action: Action,
-        progress_token: Option<Json>,
+        hop: Hop,
     },
     /// To be answered with this error.
     Invalid(Members),
 }
 
+/// What a request says to the gateway itself. None of it is passed on as it came.
+#[derive(Default)]
+pub struct Hop {
+    pub progress_token: Option<Json>,
+    pub abilities: Abilities,
+    pub state: Option<String>,
+    pub answers: Object,
+}
+
 impl Ask {
     /// The tool, prompt or resource that it would run.
     pub fn target(&self) -> Option<&str> {
-        match self {
-            Self::Relayed {
-                action:
-                    Action::CallTool(call) | Action::GetPrompt(call) | Action::ReadResource(call),
-                ..
-            } => Some(&call.target),
-            _ => None,
-        }
+        let Self::Relayed { action, .. } = self else { return None };
+        action.invocation().map(|call| call.target.as_str())
     }
 }
 
@@ -135,7 +149,8 @@ fn envelope(mut message: Object, bytes: &[u8]) -> Result<Message, String> {
     let method = match message.remove("method") {
         Some(Json::String(method)) => method,
         None if message.get("result").or(message.get("error")).is_some() => {
-            return Ok(Message::Nothing);
+            let id = message.remove("id").unwrap_or_default();
+            return Ok(Message::Response { id, result: message.remove("result") });
         }
         _ => return Err("'method' must be a string".into()),
     };
@@ -155,8 +170,8 @@ fn envelope(mut message: Object, bytes: &[u8]) -> Result<Message, String> {
         None if runs => return Ok(recorded("a call needs an id", Answer::Silence)),
         None => return Ok(notification(&method, &params)),
     };
-    let mut meta = take_object(&mut params, "_meta")?;
-    let modern = match era(&method, &meta) {
+    let meta = take_object(&mut params, "_meta")?;
+    let modern = match era(&method, &params, &meta) {
         Ok(modern) => modern,
         Err(error) if runs => {
             let cause = error.get::<String>("message").unwrap_or_default();
@@ -166,7 +181,7 @@ fn envelope(mut message: Object, bytes: &[u8]) -> Result<Message, String> {
             return Ok(Message::Request { id, method, modern: true, ask: Ask::Invalid(error) });
         }
     };
-    let progress_token = meta.remove(meta::PROGRESS).filter(|token| token.as_word().is_some());
+    let hop = hop(&mut params, &meta, modern)?;
     let action = match method.as_str() {
         "tools/call" => Action::CallTool(invocation("name", params, meta)?),
         "prompts/get" => Action::GetPrompt(invocation("name", params, meta)?),
@@ -180,15 +195,35 @@ fn envelope(mut message: Object, bytes: &[u8]) -> Result<Message, String> {
             });
         }
     };
-    Ok(Message::Request { id, method, modern, ask: Ask::Relayed { action, progress_token } })
+    Ok(Message::Request { id, method, modern, ask: Ask::Relayed { action, hop } })
+}
+
+fn hop(params: &mut Object, meta: &Object, modern: bool) -> Result<Hop, String> {
+    let progress_token = meta.get(meta::PROGRESS).filter(|token| token.as_word().is_some());
+    let mut hop = Hop { progress_token: progress_token.cloned(), ..Hop::default() };
+    if modern {
+        hop.abilities = Abilities::of(meta.get(meta::CAPABILITIES));
+        hop.abilities.log_level = level(meta.get(meta::LOG_LEVEL));
+        hop.answers = take_object(params, "inputResponses")?;
+        hop.state = match params.remove("requestState") {
+            None | Some(Json::Null) => None,
+            Some(Json::String(state)) => Some(state),
+            Some(_) => return Err("'requestState' must be a string".into()),
+        };
+    }
+    Ok(hop)
+}
+
+fn level(name: Option<&Json>) -> Option<Level> {
+    Level::parse(name?.as_str()?)
 }
 
 /// Whether the request is modern.
-fn era(method: &str, meta: &Object) -> Result<bool, Members> {
+fn era(method: &str, params: &Object, meta: &Object) -> Result<bool, Members> {
     let needs_envelope = ["server/discover", "subscriptions/listen"].contains(&method)
         || meta.get(meta::CAPABILITIES).is_some();
     match meta.get(meta::VERSION).and_then(Json::as_str) {
-        _ if method == "initialize" => Ok(false),
+        _ if method == "initialize" && params.get("protocolVersion").is_some() => Ok(false),
         Some(MODERN) => match meta.get(meta::CAPABILITIES) {
             Some(Json::Object(_)) => Ok(true),
             _ => Err(lacks(meta::CAPABILITIES)),
@@ -220,25 +255,57 @@ fn query(method: &str, params: &Object, modern: bool) -> Ask {
                 return Ask::Invalid(protocol::error(code::INVALID_PARAMS, "unknown cursor"));
             }
         };
-        return Ask::Relayed { action: Action::List { list, cursor }, progress_token: None };
+        return Ask::Relayed { action: Action::List { list, cursor }, hop: Hop::default() };
     }
+    let needs = |what| {
+        Ask::Invalid(protocol::error(code::INVALID_PARAMS, &format!("{method} needs {what}")))
+    };
+    let uri = params.get("uri").and_then(Json::as_str).map(str::to_owned);
     match method {
-        "initialize" => {
+        "initialize" if !modern => {
             let version = params.get("protocolVersion").and_then(Json::as_str);
-            Ask::Initialize { version: version.map(str::to_owned) }
+            let abilities = Abilities::of(params.get("capabilities"));
+            Ask::Initialize { version: version.map(str::to_owned), abilities }
         }
         "server/discover" => Ask::Discover,
         "ping" if !modern => Ask::Ping,
+        "logging/setLevel" if !modern => {
+            level(params.get("level")).map_or_else(|| needs("a known 'level'"), Ask::SetLevel)
+        }
+        "resources/subscribe" if !modern => uri.map_or_else(|| needs("a 'uri'"), Ask::Subscribe),
+        "resources/unsubscribe" if !modern => {
+            uri.map_or_else(|| needs("a 'uri'"), Ask::Unsubscribe)
+        }
+        "completion/complete" => match completion(params) {
+            Some(action) => Ask::Relayed { action, hop: Hop::default() },
+            None => needs("a 'ref' and an 'argument'"),
+        },
         "subscriptions/listen" => {
+            let uris = params.get("notifications").and_then(|n| n.get("resourceSubscriptions"));
+            let uris = uris.and_then(Json::as_array).unwrap_or_default().iter();
+            let uris = uris.filter_map(Json::as_str).map(str::to_owned).collect();
             let flag = |feature: &Feature| params.get("notifications")?.get(&feature.listen_flag());
             let wanted = |feature: &Feature| flag(feature) == Some(&Json::Bool(true));
-            Ask::Listen(Feature::ALL.into_iter().filter(wanted).collect())
+            Ask::Listen(Feature::ALL.into_iter().filter(wanted).collect(), uris)
         }
         _ => {
             let message = format!("the gateway does not carry {}", quote(method));
             Ask::Invalid(protocol::error(code::NO_METHOD, &message))
         }
     }
+}
+
+fn completion(params: &Object) -> Option<Action> {
+    let reference = params.get("ref")?;
+    let (item, key) = match reference.get("type")?.as_str()? {
+        "ref/prompt" => (Item::Prompt, "name"),
+        "ref/resource" => (Item::Resource, "uri"),
+        _ => return None,
+    };
+    let mut args = Object::from([("argument", params.get("argument")?.clone())]);
+    params.get("context").inspect(|context| args.insert("context", (*context).clone()));
+    let target = reference.get(key)?.as_str()?.into();
+    Some(Action::Complete(item, Invocation { target, args, rest: Object::default() }))
 }
 
 fn notification(method: &str, params: &Object) -> Message {

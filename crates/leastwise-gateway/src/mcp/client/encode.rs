@@ -4,6 +4,7 @@ use leastwise::Caller;
 use leastwise_core::json::Json;
 
 use super::decode::{Answer, Unreadable};
+use crate::mcp::audience::Question;
 use crate::mcp::protocol::{self, Feature, LEGACY, List, MODERN, NEWEST_LEGACY, Reply, code, meta};
 use crate::mcp::raw::Members;
 use crate::mcp::relay::Relay;
@@ -16,6 +17,7 @@ pub enum Subject {
     Tool,
     Prompt,
     Resource,
+    Completion,
 }
 
 impl Subject {
@@ -25,6 +27,17 @@ impl Subject {
             Action::CallTool(_) => Self::Tool,
             Action::GetPrompt(_) => Self::Prompt,
             Action::ReadResource(_) => Self::Resource,
+            Action::Complete(..) => Self::Completion,
+        }
+    }
+
+    pub fn method(self) -> &'static str {
+        match self {
+            Self::List(list) => list.method,
+            Self::Tool => "tools/call",
+            Self::Prompt => "prompts/get",
+            Self::Resource => "resources/read",
+            Self::Completion => "completion/complete",
         }
     }
 }
@@ -49,16 +62,35 @@ pub fn discovery(features: &[Feature]) -> Members {
     complete(uncached(result))
 }
 
+pub fn no_session() -> Members {
+    protocol::error(code::INVALID_REQUEST, "this needs a session; send initialize first")
+}
+
 pub fn complete(result: Members) -> Members {
     result.with("resultType", "complete")
+}
+
+pub fn input_required(questions: &[Question]) -> Members {
+    let requests =
+        questions.iter().fold(Members::default(), |all, Question { key, params, .. }| {
+            all.with(
+                key,
+                Members::default().with("method", protocol::ELICIT).with("params", params),
+            )
+        });
+    Members::default().with("resultType", "input_required").with("inputRequests", requests)
 }
 
 pub fn on_subscription(id: &Json) -> Members {
     Members::default().with("_meta", Members::default().with(meta::SUBSCRIPTION, id))
 }
 
-pub fn acknowledgement(id: &Json, wanted: &[Feature]) -> Members {
-    let flags = wanted.iter().fold(Members::default(), |all, f| all.with(&f.listen_flag(), true));
+pub fn acknowledgement(id: &Json, wanted: &[Feature], uris: &[String]) -> Members {
+    let mut flags =
+        wanted.iter().fold(Members::default(), |all, f| all.with(&f.listen_flag(), true));
+    if !uris.is_empty() {
+        flags.set("resourceSubscriptions", uris);
+    }
     let params = on_subscription(id).with("notifications", flags);
     protocol::notification("notifications/subscriptions/acknowledged", params)
 }
@@ -84,7 +116,7 @@ pub fn reply(reply: Reply, subject: Subject, version: &str) -> Reply {
     match (reply, version == MODERN) {
         (Ok(result), true) => Ok(complete(match subject {
             Subject::List(_) | Subject::Resource => uncached(result),
-            Subject::Tool | Subject::Prompt => result,
+            Subject::Tool | Subject::Prompt | Subject::Completion => result,
         })),
         (Ok(result), false) => Ok(match subject {
             Subject::List(List::TOOLS) => legacy_tools(result),
@@ -99,8 +131,18 @@ pub fn reply(reply: Reply, subject: Subject, version: &str) -> Reply {
 }
 
 fn capabilities(features: &[Feature]) -> Members {
-    let announced = Members::default().with("listChanged", true);
-    features.iter().fold(Members::default(), |all, feature| all.with(feature.name(), &announced))
+    let mut all = Members::default();
+    for feature in features {
+        let mut flags = Members::default().with("listChanged", true);
+        if *feature == Feature::Resources {
+            flags.set("subscribe", true);
+        }
+        all.set(feature.name(), flags);
+    }
+    if features != [Feature::Tools] {
+        all.set("completions", Members::default());
+    }
+    all.with("logging", Members::default())
 }
 
 /// What a caller may see depends on who they are and on a policy that can change at any moment.

@@ -4,16 +4,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leastwise::Caller;
-use leastwise_core::json::Json;
+use leastwise_core::json::{Json, Object};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
+use super::decode::{Answer, Hop, Unreadable};
 use super::encode::{self, Subject};
-use crate::mcp::protocol::{self, Reply, code};
+use super::legacy::Legacy;
+use super::parked::{Binding, Parked};
+use crate::mcp::audience::{Audience, Owner, Question, Reach};
+use crate::mcp::protocol::{self, MODERN, Reply, code, meta};
 use crate::mcp::raw::Members;
 use crate::mcp::relay::Relay;
 use crate::mcp::request::{Action, Cancel, Exchange, Progress, Request, Turn};
+use crate::mcp::salvage::Label;
 
 const QUEUED_NOTES: usize = 16;
 /// How long cancelled calls get to record their outcomes.
@@ -24,6 +29,8 @@ pub type Canceller = watch::Sender<Option<String>>;
 /// Every relayed request of one gateway.
 pub struct Flights {
     pub relay: Arc<Relay>,
+    parked: Arc<Parked<Run>>,
+    hang_up: (Canceller, Cancel),
     /// Each running request holds a receiver.
     stopping: watch::Sender<bool>,
 }
@@ -32,9 +39,10 @@ pub struct Flights {
 pub struct Departure {
     pub id: Json,
     pub version: &'static str,
+    pub legacy: Option<Arc<Legacy>>,
     pub caller: Caller,
     pub action: Action,
-    pub progress_token: Option<Json>,
+    pub hop: Hop,
     pub turn: Turn,
 }
 
@@ -43,7 +51,26 @@ pub struct Flight {
     id: Json,
     version: &'static str,
     subject: Subject,
+    progress_token: Option<Json>,
+    /// Those that came with the request.
+    answers: Object,
+    asking: Asking,
+    /// `None` once it is parked.
+    run: Option<Run>,
+}
+
+/// How a question reaches the client.
+enum Asking {
+    Never,
+    ByRequest(Arc<Legacy>),
+    ByResult(Arc<Parked<Run>>, Binding),
+}
+
+/// A call in progress. It spans several requests of a modern client that is asked for input.
+struct Run {
     notes: mpsc::Receiver<Members>,
+    questions: mpsc::Receiver<Vec<Question>>,
+    unanswered: Vec<Question>,
     task: JoinHandle<Option<Reply>>,
     canceller: Canceller,
     is_detached: bool,
@@ -59,18 +86,62 @@ pub enum Event {
 
 impl Flights {
     pub fn new(relay: Arc<Relay>) -> Self {
-        Self { relay, stopping: watch::Sender::new(false) }
+        let (parked, stopping) = (Arc::new(Parked::new()), watch::Sender::new(false));
+        Self { relay, parked, hang_up: Cancel::new(), stopping }
     }
 
-    /// Runs in a task of its own, so that its outcome is recorded whatever becomes of the client.
-    /// `room` is kept until then.
-    pub fn start(&self, departure: Departure, room: impl Send + 'static) -> Flight {
-        let Departure { id, version, caller, action, progress_token, turn } = departure;
-        let (outbox, notes) = mpsc::channel(QUEUED_NOTES);
-        let (canceller, cancel) = Cancel::new();
-        let progress = progress_token.map(|token| Progress { token, outbox, figures_only: false });
+    /// Starts a call, or takes up the one that the request's state names. `room` is kept until
+    /// a new call has ended.
+    pub fn start(
+        &self,
+        departure: Departure,
+        room: impl Send + 'static,
+    ) -> Result<Flight, Box<Unreadable>> {
+        let Departure { id, version, legacy, caller, action, hop, turn } = departure;
         let subject = Subject::of(&action);
-        let request = Request { caller, action, exchange: Exchange { progress, cancel }, turn };
+        let may_retry = version == MODERN && (hop.abilities.can_answer() || hop.state.is_some());
+        let binding = may_retry.then(|| Binding::new(&caller, &action, self.relay.policy().hash()));
+        let run = match (&hop.state, &binding) {
+            (Some(state), Some(retry)) => self.parked.take(state, retry).map_err(|cause| {
+                let name = action.invocation().map(|call| call.target.clone());
+                let method = Some(subject.method().into());
+                let answer = Answer::Error(protocol::error(code::INVALID_PARAMS, cause));
+                let label = Label { id: Some(id.clone()), method, name };
+                Unreadable { label, cause: cause.into(), answer }
+            })?,
+            _ => self.run(caller, action, &hop, turn, room),
+        };
+        let asking = match (binding, legacy) {
+            (Some(binding), _) => Asking::ByResult(Arc::clone(&self.parked), binding),
+            (None, Some(legacy)) => Asking::ByRequest(legacy),
+            (None, None) => Asking::Never,
+        };
+        let Hop { progress_token, answers, .. } = hop;
+        Ok(Flight { id, version, subject, progress_token, answers, asking, run: Some(run) })
+    }
+
+    /// In a task of its own, so that its outcome is recorded whatever becomes of the client.
+    fn run(
+        &self,
+        caller: Caller,
+        action: Action,
+        hop: &Hop,
+        turn: Turn,
+        room: impl Send + 'static,
+    ) -> Run {
+        let (outbox, notes) = mpsc::channel(QUEUED_NOTES);
+        let (asker, questions) = mpsc::channel(1);
+        let (canceller, cancel) = Cancel::new();
+        let progress = (hop.progress_token.clone()).map(|token| Progress {
+            token,
+            outbox: outbox.clone(),
+            figures_only: false,
+        });
+        let hang_up = self.hang_up.1.clone();
+        let reach = Reach { abilities: hop.abilities, notes: outbox, questions: asker, hang_up };
+        let audience = Some(Audience { owner: Owner::of(&caller), reach: Some(reach) });
+        let exchange = Exchange { progress, cancel, audience };
+        let request = Request { caller, action, exchange, turn };
         let (relay, stopper) = (Arc::clone(&self.relay), canceller.clone());
         let mut stopping = self.stopping.subscribe();
         let task = tokio::spawn(async move {
@@ -84,7 +155,20 @@ impl Flights {
             stopper.send_replace(Some("the gateway is stopping".into()));
             serving.await
         });
-        Flight { id, version, subject, notes, task, canceller, is_detached: false }
+        Run { notes, questions, unanswered: Vec::new(), task, canceller, is_detached: false }
+    }
+
+    pub fn count(&self) -> usize {
+        self.stopping.receiver_count()
+    }
+
+    pub fn sweep(&self) {
+        self.parked.sweep();
+    }
+
+    /// No client can answer any more: fails every question, now and later.
+    pub fn hang_up(&self) {
+        self.hang_up.0.send_replace(Some(String::new()));
     }
 
     /// Waits until no request is running.
@@ -105,20 +189,30 @@ impl Flight {
     }
 
     pub fn canceller(&self) -> Canceller {
-        self.canceller.clone()
+        self.run.as_ref().map(|run| run.canceller.clone()).unwrap_or_default()
     }
 
     /// Lets the request go on when nobody listens any more.
     pub fn detach(&mut self) {
-        self.is_detached = true;
+        self.run.iter_mut().for_each(|run| run.is_detached = true);
     }
 
     /// Dropping the future loses nothing. It must not be called after the last event.
     pub async fn next(&mut self) -> Event {
-        let ended = tokio::select! {
-            biased;
-            Some(note) = self.notes.recv() => return Event::Message(note),
-            ended = &mut self.task => ended,
+        let ended = loop {
+            if let Some(event) = self.ask() {
+                return event;
+            }
+            let Some(run) = &mut self.run else { return Event::Cancelled };
+            tokio::select! {
+                biased;
+                Some(note) = run.notes.recv() => match addressed(note, &self.progress_token) {
+                    Some(note) => return Event::Message(note),
+                    None => continue,
+                },
+                Some(questions) = run.questions.recv() => run.unanswered = questions,
+                ended = &mut run.task => break ended,
+            }
         };
         let failed = |_| Some(Err(protocol::error(code::INTERNAL, "the gateway failed")));
         match ended.unwrap_or_else(failed) {
@@ -126,9 +220,43 @@ impl Flight {
             None => Event::Cancelled,
         }
     }
+
+    /// Settles the questions that the request answered, and puts the others to the client.
+    fn ask(&mut self) -> Option<Event> {
+        let run = self.run.as_mut().filter(|run| !run.unanswered.is_empty())?;
+        let answers = std::mem::take(&mut self.answers);
+        let open = std::mem::take(&mut run.unanswered).into_iter().filter_map(|question| {
+            let answer = answers.get(&question.key);
+            question.settle(answer).filter(|question| !question.is_withdrawn())
+        });
+        run.unanswered = open.collect();
+        run.unanswered.first()?;
+        if let Asking::ByRequest(legacy) = &self.asking {
+            return Some(Event::Message(legacy.pose(run.unanswered.remove(0))));
+        }
+        let Asking::ByResult(parked, binding) = std::mem::replace(&mut self.asking, Asking::Never)
+        else {
+            run.unanswered.clear();
+            return None;
+        };
+        let result = encode::input_required(&run.unanswered);
+        Some(Event::Response(match parked.park(binding, self.run.take()?) {
+            Ok(state) => Ok(result.with("requestState", state)),
+            Err(cause) => Err(protocol::error(code::INTERNAL, &cause)),
+        }))
+    }
 }
 
-impl Drop for Flight {
+/// Progress goes under the token of the request that is open now, which may be a retry.
+fn addressed(note: Members, token: &Option<Json>) -> Option<Members> {
+    if !note.has("method", "notifications/progress") {
+        return Some(note);
+    }
+    let params = note.get::<Members>("params")?.with(meta::PROGRESS, token.as_ref()?);
+    Some(note.with("params", params))
+}
+
+impl Drop for Run {
     fn drop(&mut self) {
         if !self.is_detached && self.canceller.borrow().is_none() {
             self.canceller.send_replace(Some("the client has gone".into()));

@@ -5,10 +5,12 @@ mod decode;
 mod encode;
 mod flight;
 mod http;
+mod legacy;
+mod parked;
 mod stdio;
+mod watches;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
+use super::upstream::lock;
 pub(crate) use http::{Endpoint, routes};
 pub use stdio::serve_stdio;
 
@@ -17,8 +19,4 @@ fn unguessable() -> Result<String, String> {
     let mut bytes = [0; 24];
     getrandom::fill(&mut bytes).map_err(|error| format!("no random bytes: {error}"))?;
     Ok(hex::encode(bytes))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

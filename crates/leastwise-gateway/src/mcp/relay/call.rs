@@ -66,7 +66,7 @@ impl Relay {
 
     /// `None` if cancelled. Nothing of the lookup, not even its progress, reaches the client.
     async fn look_up(&self, lineup: &Lineup, permit: Permit, outer: &Exchange) -> Option<Found> {
-        let exchange = Exchange { progress: None, cancel: outer.cancel.clone() };
+        let exchange = Exchange { progress: None, ..outer.muffled() };
         Some(match self.run(lineup, permit, Object::default(), &exchange, Turn::default()).await {
             Ran::Answered(Ok(result)) if !is_error(&result) => {
                 let record = Documents::of(&result).found.into_iter().next();
@@ -88,10 +88,7 @@ impl Relay {
         exchange: &Exchange,
         turn: Turn,
     ) -> Ran {
-        let mut exchange = exchange.clone();
-        if let Some(progress) = &mut exchange.progress {
-            progress.figures_only = permit.filters_result();
-        }
+        let exchange = if permit.filters_result() { exchange.muffled() } else { exchange.clone() };
         let work = async {
             match permit.runner() {
                 Runner::Builtin(tool) => self.run_builtin(*tool, &permit, turn).await,
@@ -197,7 +194,7 @@ impl Ran {
 }
 
 /// The running server, if it is the very one that the permit's policy describes.
-fn upstream_for(permit: &Permit, lineup: &Lineup) -> Option<Arc<Upstream>> {
+pub(super) fn upstream_for(permit: &Permit, lineup: &Lineup) -> Option<Arc<Upstream>> {
     let Runner::Server { server: name, .. } = permit.runner() else { return None };
     lineup.running(permit.policy().servers().iter().find(|server| server.name == *name)?)
 }

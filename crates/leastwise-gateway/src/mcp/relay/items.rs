@@ -18,7 +18,7 @@ use crate::mcp::request::{Exchange, Invocation, Turn};
 use crate::mcp::upstream::{Fault, Lineup, Upstream};
 
 /// A server that takes longer is left out of a list.
-const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 
 /// The gateway's cursor: for each server that has more, that server's own cursor.
 type Cursors = BTreeMap<String, String>;
@@ -105,12 +105,55 @@ impl Relay {
                 self.finish(permit, ran).await
             }
         };
-        match ran {
-            Ran::Answered(reply) => Some(reply),
-            Ran::Failed(cause) => Some(Err(protocol::error(code::INTERNAL, &cause))),
-            Ran::Denied(why) => Some(Err(protocol::error(code::INVALID_PARAMS, &denial(&why)))),
-            Ran::Cancelled => None,
+        reply(ran)
+    }
+
+    /// Judged as a request for the prompt, or for the template's own text as a URI.
+    pub(super) async fn complete(
+        &self,
+        caller: Caller,
+        item: Item,
+        Invocation { target, mut args, .. }: Invocation,
+        exchange: &Exchange,
+    ) -> Option<Reply> {
+        let method = "completion/complete";
+        let (list, kind) = match item {
+            Item::Resource => (List::RESOURCES, "ref/resource"),
+            Item::Prompt => (List::PROMPTS, "ref/prompt"),
+        };
+        let lineup = self.lineup().await.serving(&caller);
+        let server = exchange.cancel.or(route(&lineup, list, &target)).await?;
+        args.insert(list.key, target);
+        let call = Call { tool: method.into(), args, caller, cwd: None, server };
+        let permit = match self.ask_gate(move |gate| gate.decide_item(call, item)).await {
+            Err(refusal) | Ok(Step::Stop(refusal)) => return reply(Ran::Denied(refusal)),
+            Ok(Step::Run(permit) | Step::Lookup(permit, _)) => permit,
+        };
+        let mut params = permit.args().clone();
+        params.remove(list.key);
+        if let Runner::Server { tool: own_name, .. } = permit.runner() {
+            let own_name = own_name.as_str().into();
+            params.insert("ref", Object::from([("type", kind.into()), (list.key, own_name)]));
         }
+        let work = self.forward(&lineup, &permit, method, params, exchange, Turn::default());
+        let ran = exchange.cancel.or(work).await.unwrap_or(Ran::Cancelled);
+        match reply(self.finish(permit, ran).await)? {
+            // The gateway offers completion for all its servers, and this one has none.
+            Err(error) if error.get("code") == Some(code::NO_METHOD) => {
+                let none = Members::default().with("values", [""; 0]);
+                Some(Ok(Members::default().with("completion", none)))
+            }
+            reply => Some(reply),
+        }
+    }
+}
+
+pub(super) fn reply(ran: Ran) -> Option<Reply> {
+    match ran {
+        Ran::Answered(reply) => Some(reply),
+        Ran::Failed(cause) => Some(Err(protocol::error(code::INTERNAL, &cause))),
+        Ran::Denied(why) => Some(Err(protocol::error(code::INVALID_PARAMS, &denial(&why)))),
+        Ran::Cancelled => None,
     }
 }
 
@@ -133,7 +176,7 @@ fn lists(server: &Server, list: List, key: &str) -> bool {
 }
 
 /// The server to ask. Where the policy lists `target` for several, the first that really has it.
-async fn route(lineup: &Lineup, list: List, target: &str) -> Option<String> {
+pub(super) async fn route(lineup: &Lineup, list: List, target: &str) -> Option<String> {
     let candidates = sources(lineup, list.feature).filter_map(|(server, upstream)| {
         let own = if list == List::PROMPTS { target.strip_prefix(&server.prefix)? } else { target };
         lists(server, list, own).then_some((upstream, own))

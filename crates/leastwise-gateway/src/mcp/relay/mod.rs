@@ -5,10 +5,11 @@ mod call;
 mod documents;
 mod items;
 mod tools;
+mod watch;
 
 use std::sync::Arc;
 
-use leastwise::{Caller, Decision, Gate, Verdict};
+use leastwise::{Caller, Decision, Gate, Policy, Verdict};
 use leastwise_core::{Code, Item};
 use tokio::sync::{Mutex, broadcast};
 
@@ -63,6 +64,7 @@ impl Relay {
             Action::List { list, cursor } => {
                 exchange.cancel.or(self.list_items(&caller, list, cursor)).await
             }
+            Action::Complete(item, asked) => self.complete(caller, item, asked, &exchange).await,
             Action::CallTool(call) => self.call_tool(caller, call, &exchange, turn).await,
             Action::GetPrompt(call) => self.get_item(caller, Item::Prompt, call, &exchange).await,
             Action::ReadResource(call) => {
@@ -84,6 +86,10 @@ impl Relay {
             *feature == Feature::Tools || items::sources(&lineup, *feature).next().is_some()
         };
         Feature::ALL.into_iter().filter(carried).collect()
+    }
+
+    pub fn policy(&self) -> Arc<Policy> {
+        self.gate.policy()
     }
 
     pub fn changes(&self) -> broadcast::Receiver<Feature> {

@@ -14,7 +14,7 @@ use super::Relay;
 use crate::builtin;
 use crate::mcp::protocol::{self, Reply, code};
 use crate::mcp::raw::Members;
-use crate::mcp::upstream::{Lineup, Upstream};
+use crate::mcp::upstream::{Lineup, Mirror, Upstream, mirrors};
 
 /// A server that takes longer to list its tools again is shown with those it listed last.
 const RELIST_PATIENCE: Duration = Duration::from_secs(1);
@@ -23,6 +23,17 @@ const RELIST_PATIENCE: Duration = Duration::from_secs(1);
 type Source<'a> = Option<&'a str>;
 
 impl Relay {
+    /// The arguments of `tool` that its schema has clients repeat in headers.
+    pub async fn mirrored(&self, caller: &Caller, tool: &str) -> Vec<Mirror> {
+        let lineup = self.fleet.lock().await.lineup().serving(caller);
+        let marked = lineup.servers().find_map(|(server, upstream)| {
+            let (own, tools) = (tool.strip_prefix(&server.prefix)?, upstream.tools()?);
+            let mirrors = mirrors(&tools.iter().find(|tool| tool.key == own)?.definition)?;
+            lineup.policy.offer(caller, Some(&server.name), tool).map(|_| mirrors)
+        });
+        marked.unwrap_or_default()
+    }
+
     /// One page with every page of every server, since a clash shows only in the whole.
     pub(super) async fn list_tools(&self, caller: &Caller, cursor: Option<String>) -> Reply {
         if cursor.is_some() {

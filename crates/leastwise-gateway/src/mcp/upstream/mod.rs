@@ -1,8 +1,11 @@
 //! The servers behind the gate.
 
+mod asides;
+mod attribution;
 mod confined;
 mod connection;
 mod entry;
+mod feed;
 mod fleet;
 mod http;
 mod peer;
@@ -25,8 +28,10 @@ use tokio::time::Instant;
 use super::protocol::Reply;
 use super::request::{Exchange, Turn};
 use entry::Entry;
+pub use feed::Feed;
 pub use fleet::{Fleet, Lineup};
-pub use peer::Fault;
+pub use http::{Mirror, mirrors};
+pub use peer::{Fault, lock};
 use roster::Roster;
 use session::Session;
 

@@ -9,19 +9,23 @@ use std::time::Duration;
 
 use futures_util::future::{FutureExt, OptionFuture};
 use leastwise_core::json::{Json, Object};
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{Notify, broadcast, mpsc, oneshot};
 use tokio::time::error::Elapsed;
 use tokio::time::timeout;
 
+use super::asides::{self, Aside, Debt};
+use super::attribution::Attribution;
 use super::http::Link;
+use crate::mcp::audience::{Abilities, Audience};
 use crate::mcp::diagnostics::Diagnostics;
-use crate::mcp::protocol::{self, Feature, Reply, code, meta};
+use crate::mcp::protocol::{self, Feature, Reply, meta};
 use crate::mcp::raw::{Members, Raw};
 use crate::mcp::redact;
 use crate::mcp::request::{Cancel, Exchange};
 
 const CONFIRM_PATIENCE: Duration = Duration::from_secs(10);
 const QUEUED_ASIDES: usize = 1024;
+const QUEUED_UPDATES: usize = 64;
 const QUEUED_PROGRESS: usize = 512;
 /// The size past which a notification or a server's own request is ignored.
 const MAX_ASIDE_BYTES: usize = 64 << 10;
@@ -58,6 +62,9 @@ pub struct Peer {
     asides: mpsc::Sender<Members>,
     changed: Mutex<Vec<Feature>>,
     change: Notify,
+    /// The URIs of updated resources.
+    updates: broadcast::Sender<String>,
+    attribution: Mutex<Attribution>,
     voice: Diagnostics,
 }
 
@@ -71,7 +78,8 @@ pub struct Outgoing {
 
 struct Waiter {
     reply: oneshot::Sender<Result<Reply, Fault>>,
-    progress: mpsc::Sender<Members>,
+    asides: mpsc::Sender<Aside>,
+    audience: Option<Audience>,
 }
 
 /// Tells the server to stop if the request is dropped before its answer.
@@ -94,6 +102,8 @@ impl Peer {
             asides,
             changed: Mutex::default(),
             change: Notify::new(),
+            updates: broadcast::Sender::new(QUEUED_UPDATES),
+            attribution: Mutex::default(),
             voice,
         };
         (Arc::new(peer), Outgoing { requests: queued_requests, asides: queued_asides })
@@ -113,29 +123,25 @@ impl Peer {
             set_meta(&mut params, meta::PROGRESS, id.into());
         }
         let (reply, mut replied) = oneshot::channel();
-        let (progress, mut progressed) = mpsc::channel(QUEUED_PROGRESS);
+        let (asides, arrived) = mpsc::channel(QUEUED_PROGRESS);
+        let audience = exchange.audience.clone();
+        audience.iter().for_each(|audience| lock(&self.attribution).begin(audience));
         lock(&self.waiting)
             .as_mut()
             .map_err(|end| end.clone())?
-            .insert(id, Waiter { reply, progress });
+            .insert(id, Waiter { reply, asides, audience });
         let mut pending = Pending { peer: self, id, cancellable: false, cancel: &exchange.cancel };
         let silent = |_| Fault(format!("did not answer within {patience:?}"));
 
-        let mut posting = pin!(self.send(id, method, params, patience).await.map_err(silent)?);
+        let posting = pin!(self.send(id, method, params, patience).await.map_err(silent)?);
         pending.cancellable = method != "initialize";
-        let mut narration = redact::Narration::new(&self.voice.secrets);
-        while let Some(update) =
-            timeout(patience, beside(&mut posting, progressed.recv())).await.map_err(silent)?
-        {
-            if let Some(progress) = &exchange.progress {
-                progress.report(narration.next(update)).await;
-            }
-        }
+        let secrets = &self.voice.secrets;
+        asides::pass_on(arrived, posting, exchange, secrets, patience).await.map_err(silent)?;
         replied.try_recv().unwrap_or_else(|_| Err(Fault("was stopped".into())))
     }
 
     /// Queues a request for a pipe. Over HTTP it gives the work of posting it and reading the
-    /// answer, to be done `beside` the wait.
+    /// answer, to be done beside the wait.
     async fn send(
         &self,
         id: i64,
@@ -166,9 +172,19 @@ impl Peer {
     }
 
     /// Sends a request that stays open, and whose answer does not matter.
-    pub async fn open_stream(&self, method: &str, params: Object) {
+    pub async fn open_stream(&self, method: &str, params: Object) -> i64 {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let _ = self.requests.send(protocol::notification(method, params).with("id", id)).await;
+        id
+    }
+
+    pub fn cancel(&self, id: i64, reason: String) {
+        let params = Members::default().with("requestId", id).with("reason", reason);
+        let _ = self.asides.try_send(protocol::notification("notifications/cancelled", params));
+    }
+
+    pub fn updates(&self) -> broadcast::Receiver<String> {
+        self.updates.subscribe()
     }
 
     /// The lists that the server says have changed since the last call.
@@ -179,18 +195,20 @@ impl Peer {
 
     /// Takes one message from the server. Returns whether it answered a request.
     pub fn receive(&self, message: Members, size: usize) -> bool {
-        match message.get::<String>("method") {
-            Some(method) if size <= MAX_ASIDE_BYTES => self.receive_aside(&method, &message),
-            Some(_) => {}
-            None => {
-                let Some(id) = message.get("id") else { return false };
-                // An error may be quoted and cut short, which would leave part of a secret.
-                let error = message.get("error").map(|e| redact::members(&self.voice.secrets, e));
-                let reply = error.map(Err).or_else(|| message.get("result").map(Ok));
-                return self.settle(id, reply.ok_or_else(|| Fault("sent an empty answer".into())));
-            }
+        if message.text("method").is_some() {
+            self.receive_aside(&message, size, None);
+            return false;
         }
-        false
+        let Some(id) = message.get("id") else { return false };
+        // An error may be quoted and cut short, which would leave part of a secret.
+        let error = message.get("error").map(|e| redact::members(&self.voice.secrets, e));
+        let reply = error.map(Err).or_else(|| message.get("result").map(Ok));
+        let was_awaited =
+            self.settle(id, reply.ok_or_else(|| Fault("sent an empty answer".into())));
+        if !was_awaited {
+            lock(&self.attribution).answered_late(id);
+        }
+        was_awaited
     }
 
     /// Ends one request. Returns whether it was still waiting.
@@ -226,29 +244,51 @@ impl Peer {
         self.change.notify_one();
     }
 
-    fn receive_aside(&self, method: &str, message: &Members) {
+    /// Takes a notification or a request. `during` is the request on whose own stream it came.
+    pub fn receive_aside(&self, message: &Members, size: usize, during: Option<i64>) {
+        let method = message.get::<String>("method").filter(|_| size <= MAX_ASIDE_BYTES);
+        let Some(method) = method else { return };
         let params: Members = message.get("params").unwrap_or_default();
         if let Some(id) = message.get::<Raw>("id") {
-            // No capability was declared, so roots, sampling and elicitation are all unknown.
-            let reply = match method {
-                "ping" => Ok(Members::default()),
-                _ => {
-                    Err(protocol::error(code::NO_METHOD, "the gateway does not carry this request"))
-                }
-            };
-            let _ = self.asides.try_send(protocol::response(id, reply));
+            let debt = Debt::new(id, self.asides.clone());
+            match method.as_str() {
+                "ping" => debt.pay(Ok(Members::default())),
+                protocol::ELICIT => self.pass_question(debt, params, during),
+                // Roots could widen what a server reaches, and sampling lets it drive the model.
+                _ => debt.refuse("the gateway does not carry this request"),
+            }
         } else if method == "notifications/progress" {
             let waiting = lock(&self.waiting);
             let token = params.get::<i64>(meta::PROGRESS);
             if let Some(waiter) = token.and_then(|id| waiting.as_ref().ok()?.get(&id)) {
-                let _ = waiter.progress.try_send(params);
+                let _ = waiter.asides.try_send(Aside::Progress(params));
             }
         } else if method == "notifications/message" {
             self.voice.say(params.text("data").unwrap_or_default());
+            if (during.is_some() || lock(&self.attribution).places_logs())
+                && let Ok(waiting) = &*lock(&self.waiting)
+                && let Some(waiter) = newest(waiting, during, |can| can.log_level.is_some())
+            {
+                let _ = waiter.asides.try_send(Aside::Log(params));
+            }
+        } else if method == protocol::UPDATED {
+            let _ = params.get("uri").map(|uri| self.updates.send(uri));
         } else if let Some(feature) =
             Feature::ALL.into_iter().find(|f| f.changed_method() == method)
         {
             self.note_change(feature);
+        }
+    }
+
+    fn pass_question(&self, debt: Debt, params: Members, during: Option<i64>) {
+        let Ok(waiting) = &*lock(&self.waiting) else { return };
+        let open = waiting.values().filter_map(|waiter| waiter.audience.as_ref());
+        if during.is_none() && !lock(&self.attribution).places_questions(open) {
+            return debt.refuse("the gateway cannot tell whose call this question belongs to");
+        }
+        match newest(waiting, during, |can| can.takes(&params)) {
+            Some(waiter) => drop(waiter.asides.try_send(Aside::Question(debt, params))),
+            None => debt.refuse("the client does not take this kind of elicitation"),
         }
     }
 
@@ -270,32 +310,31 @@ impl Outgoing {
 
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
-        if self.peer.forget(self.id).is_some() && self.cancellable {
-            let reason = self.cancel.reason().unwrap_or_else(|| "timed out".into());
-            let params = Members::default().with("requestId", self.id).with("reason", reason);
-            let _ = self
-                .peer
-                .asides
-                .try_send(protocol::notification("notifications/cancelled", params));
+        let Some(waiter) = self.peer.forget(self.id).filter(|_| self.cancellable) else { return };
+        if let Some(audience) = &waiter.audience {
+            lock(&self.peer.attribution).abandon(self.id, audience);
         }
+        self.peer.cancel(self.id, self.cancel.reason().unwrap_or_else(|| "timed out".into()));
     }
+}
+
+/// The latest request whose client is able, among all or else only `during`.
+fn newest(
+    waiting: &HashMap<i64, Waiter>,
+    during: Option<i64>,
+    is_able: impl Fn(Abilities) -> bool,
+) -> Option<&Waiter> {
+    let able = waiting.iter().filter(|(id, waiter)| {
+        let reach = waiter.audience.as_ref().and_then(|audience| audience.reach.as_ref());
+        during.is_none_or(|during| during == **id) && reach.is_some_and(|r| is_able(r.abilities))
+    });
+    able.max_by_key(|(id, _)| **id).map(|(_, waiter)| waiter)
 }
 
 pub fn set_meta(params: &mut Object, key: &str, value: Json) {
     match params.get_mut("_meta") {
         Some(Json::Object(meta)) => meta.insert(key, value),
         _ => params.insert("_meta", Object::from([(key, value)])),
-    }
-}
-
-async fn beside<T>(
-    work: &mut (impl Future<Output = Infallible> + Unpin),
-    wait: impl Future<Output = T>,
-) -> T {
-    tokio::select! {
-        biased;
-        never = work => match never {},
-        done = wait => done,
     }
 }
 

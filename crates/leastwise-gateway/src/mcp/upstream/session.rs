@@ -5,12 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use leastwise_core::json::{Json, Object};
+use leastwise_core::json::Object;
 use leastwise_core::text::quote;
 
+use super::asides;
 use super::entry::Entry;
+use super::feed::Interests;
 use super::peer::{Fault, Peer, set_meta};
 use super::stdio::MAX_MESSAGE_BYTES;
+use crate::mcp::audience::Abilities;
 use crate::mcp::protocol::{self, Feature, LEGACY, List, MODERN, NEWEST_LEGACY, Reply, meta};
 use crate::mcp::raw::{Members, Raw};
 use crate::mcp::request::Exchange;
@@ -26,8 +29,9 @@ const MAX_PAGES: usize = 1000;
 const MAX_ROUNDS: u32 = 20;
 
 pub struct Session {
-    peer: Arc<Peer>,
-    modern: bool,
+    pub(super) peer: Arc<Peer>,
+    pub(super) modern: bool,
+    pub(super) interests: Interests,
     capabilities: Members,
     has_served: AtomicBool,
 }
@@ -46,6 +50,7 @@ impl Session {
         let mut session = Self {
             peer,
             modern: false,
+            interests: Interests::default(),
             capabilities: Members::default(),
             has_served: AtomicBool::new(false),
         };
@@ -59,7 +64,8 @@ impl Session {
         }
         let hello = Object::from([
             ("protocolVersion", NEWEST_LEGACY.into()),
-            ("capabilities", Object::default().into()),
+            // Said once for all clients. A question for one that cannot answer is refused.
+            ("capabilities", Abilities::ALL.capabilities().into()),
             ("clientInfo", protocol::implementation()),
         ]);
         match session.send("initialize", hello, &Exchange::default(), patience).await? {
@@ -104,10 +110,18 @@ impl Session {
                 }
                 (Some("input_required"), Some(state)) if questions == Members::default() => {
                     params.insert("requestState", state);
+                    params.remove("inputResponses");
                     tokio::time::sleep(Duration::from_millis(50) * round).await;
                 }
+                (Some("input_required"), state) if questions != Members::default() => {
+                    let secrets = &self.peer.voice().secrets;
+                    let answers = asides::answers(&questions, exchange, secrets).await?;
+                    params.insert("inputResponses", answers);
+                    params.remove("requestState");
+                    state.into_iter().for_each(|state| params.insert("requestState", state));
+                }
                 (Some("input_required"), _) => {
-                    return Err(Fault("asked for input, which the gateway does not carry".into()));
+                    return Err(Fault("asked for input without saying which".into()));
                 }
                 (Some(kind), _) => {
                     return Err(Fault(format!("sent a result of unknown type {}", quote(kind))));
@@ -179,6 +193,17 @@ impl Session {
         self.has_served.load(Ordering::Relaxed)
     }
 
+    pub(super) fn offers(&self, feature: &str, flag: &str) -> bool {
+        self.capabilities.get::<Members>(feature).is_some_and(|flags| flags.get(flag) == Some(true))
+    }
+
+    /// Opens a modern server's stream of notifications, and gives its id.
+    pub(super) async fn listen(&self, wanted: Object) -> i64 {
+        let params = Object::from([("notifications", wanted.into())]);
+        let params = self.enveloped(params, Abilities::default());
+        self.peer.open_stream("subscriptions/listen", params).await
+    }
+
     fn agree(&mut self, revision: &'static str) {
         self.modern = revision == MODERN;
         self.peer.link.iter().for_each(|link| link.agree(revision));
@@ -198,14 +223,12 @@ impl Session {
         self.capabilities = found.get("capabilities").unwrap_or_default();
         let mut wanted = Object::default();
         for feature in Feature::ALL {
-            let capability = self.capabilities.get::<Members>(feature.name()).unwrap_or_default();
-            if capability.get("listChanged") == Some(true) {
+            if self.offers(feature.name(), "listChanged") {
                 wanted.insert(&feature.listen_flag(), true);
             }
         }
         if !wanted.is_empty() {
-            let params = self.enveloped(Object::from([("notifications", wanted.into())]));
-            self.peer.open_stream("subscriptions/listen", params).await;
+            self.listen(wanted).await;
         }
         Ok(true)
     }
@@ -217,13 +240,17 @@ impl Session {
         exchange: &Exchange,
         patience: Duration,
     ) -> Result<Reply, Fault> {
-        self.peer.request(method, self.enveloped(params), exchange, patience).await
+        let abilities = exchange.reach().map(|reach| reach.abilities).unwrap_or_default();
+        self.peer.request(method, self.enveloped(params, abilities), exchange, patience).await
     }
 
-    fn enveloped(&self, mut params: Object) -> Object {
+    fn enveloped(&self, mut params: Object, abilities: Abilities) -> Object {
         if self.modern {
             set_meta(&mut params, meta::VERSION, MODERN.into());
-            set_meta(&mut params, meta::CAPABILITIES, Json::Object(Object::default()));
+            set_meta(&mut params, meta::CAPABILITIES, abilities.capabilities().into());
+            if let Some(level) = abilities.log_level {
+                set_meta(&mut params, meta::LOG_LEVEL, level.name().into());
+            }
             set_meta(&mut params, meta::CLIENT, protocol::implementation());
         }
         params

@@ -5,11 +5,13 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::header::ACCEPT;
 use http::{HeaderMap, HeaderName};
+use leastwise_core::json::{Json, Object};
 use leastwise_core::text::quote;
 
 use crate::mcp::client::decode::{self, Ask};
 use crate::mcp::protocol::{self, LEGACY, MODERN, code, meta};
 use crate::mcp::raw::Members;
+use crate::mcp::upstream::Mirror;
 
 pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 const VERSION: &str = "mcp-protocol-version";
@@ -49,6 +51,31 @@ pub fn check(headers: &HeaderMap, method: &str, modern: bool, ask: &Ask) -> Resu
         Some(target) => agree(NAME, decoded(headers, NAME)?.as_deref(), target, modern),
         None => Ok(()),
     }
+}
+
+/// Checks the `Mcp-Param-*` headers of a modern call.
+pub fn check_arguments(
+    headers: &HeaderMap,
+    mirrors: &[Mirror],
+    args: &Object,
+) -> Result<(), Members> {
+    for (path, name) in mirrors {
+        let Some((first, rest)) = path.split_first() else { continue };
+        let value =
+            args.get(first).and_then(|top| rest.iter().try_fold(top, |at, key| at.get(key)));
+        let (name, header) = (name.as_str(), decoded(headers, name.as_str())?);
+        match (value, header.as_deref().map(Json::parse)) {
+            (Some(Json::Number(body)), Some(Ok(Json::Number(said))))
+                if body.compare(&said).is_eq() => {}
+            (Some(Json::String(body)), _) => agree(name, header.as_deref(), body, true)?,
+            (Some(body @ (Json::Number(_) | Json::Bool(_))), _) => {
+                agree(name, header.as_deref(), &body.to_string(), true)?;
+            }
+            (_, None) => {}
+            (_, Some(_)) => return Err(mismatch(name, "repeats nothing in the body")),
+        }
+    }
+    Ok(())
 }
 
 fn agree(name: &str, header: Option<&str>, body: &str, is_required: bool) -> Result<(), Members> {

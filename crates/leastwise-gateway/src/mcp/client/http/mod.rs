@@ -52,13 +52,27 @@ impl Endpoint {
         Self { flights: Flights::new(Arc::new(relay)), sessions: Sessions::default() }
     }
 
+    pub fn open_sessions(&self) -> usize {
+        self.sessions.count()
+    }
+
+    pub fn running_requests(&self) -> usize {
+        self.flights.count()
+    }
+
     /// Never returns.
     pub async fn keep_house(&self) {
         loop {
             sleep(POLL).await;
             self.flights.relay.lineup().await;
             self.sessions.sweep();
+            self.flights.sweep();
         }
+    }
+
+    /// The gate takes no more requests, so no question will be answered.
+    pub fn hang_up(&self) {
+        self.flights.hang_up();
     }
 
     /// Waits for the calls that outlive their connections.

@@ -12,9 +12,11 @@ use tokio::time::timeout;
 use super::session::Session;
 use super::{Visit, headers, stream};
 use crate::http::{Front, Problem, json};
-use crate::mcp::client::decode::{self, Answer, Ask, Message, Unreadable};
+use crate::mcp::audience::Abilities;
+use crate::mcp::client::decode::{self, Answer, Ask, Hop, Message, Unreadable};
 use crate::mcp::client::encode;
 use crate::mcp::client::flight::{Departure, Event, Flight};
+use crate::mcp::client::legacy::Legacy;
 use crate::mcp::lines::Line;
 use crate::mcp::protocol::{self, MODERN, NEWEST_LEGACY, Reply, code};
 use crate::mcp::raw::Members;
@@ -45,11 +47,15 @@ pub async fn post(
             visit.session(&front)?.inspect(|session| session.cancel(&id, &reason));
             return Ok(StatusCode::ACCEPTED.into_response());
         }
+        Message::Response { id, result } => {
+            visit.session(&front)?.inspect(|session| session.legacy.answer(&id, result.as_ref()));
+            return Ok(StatusCode::ACCEPTED.into_response());
+        }
         Message::Nothing => {
             return visit.session(&front).map(|_| StatusCode::ACCEPTED.into_response());
         }
     };
-    if let Err(error) = headers::check(&visit.headers, &method, modern, &ask) {
+    if let Err(error) = check_headers(&front, &visit, &method, modern, &ask).await {
         let Some(target) = ask.target() else { return Ok(refusal(&id, error)) };
         let label = Label { id: Some(id), method: Some(method), name: Some(target.into()) };
         let cause = error.get("message").unwrap_or_default();
@@ -61,20 +67,44 @@ pub async fn post(
     Post { front, visit, session, id, modern }.answer(ask).await
 }
 
+async fn check_headers(
+    front: &Front,
+    Visit { asker, headers }: &Visit,
+    method: &str,
+    modern: bool,
+    ask: &Ask,
+) -> Result<(), Members> {
+    headers::check(headers, method, modern, ask)?;
+    let (true, Ask::Relayed { action: Action::CallTool(call), .. }) = (modern, ask) else {
+        return Ok(());
+    };
+    let mirrors = front.mcp.flights.relay.mirrored(&asker.caller, &call.target).await;
+    headers::check_arguments(headers, &mirrors, &call.args)
+}
+
 impl Post {
     async fn answer(self, ask: Ask) -> Result<Response, Problem> {
-        let relay = &self.front.mcp.flights.relay;
+        let (relay, caller) = (&self.front.mcp.flights.relay, &self.visit.asker.caller);
+        let session = self.session.as_deref().ok_or_else(encode::no_session);
+        let done = |()| Members::default();
         let reply = match ask {
-            Ask::Relayed { action, progress_token } => {
-                return self.relay(action, progress_token).await;
+            Ask::Relayed { action, hop } => return self.relay(action, hop).await,
+            Ask::Initialize { version, abilities } => {
+                return self.initialize(version.as_deref(), abilities).await;
             }
-            Ask::Initialize { version } => return self.initialize(version.as_deref()).await,
-            Ask::Listen(mut wanted) => {
-                let carried = relay.features().await;
-                wanted.retain(|feature| carried.contains(feature));
-                let caller = &self.visit.asker.caller;
-                return Ok(stream::of_subscription(self.front, caller, self.id, wanted));
+            Ask::Listen(wanted, uris) => {
+                return Ok(stream::of_subscription(self.front, caller, self.id, wanted, uris).await);
             }
+            Ask::SetLevel(level) => session.map(|open| open.legacy.set_level(level)).map(done),
+            Ask::Unsubscribe(uri) => session.map(|open| open.legacy.watches.remove(&uri)).map(done),
+            Ask::Subscribe(uri) => match session {
+                Ok(Session { legacy, updates, .. }) => {
+                    let updates = updates.clone();
+                    let deliver = move |note| drop(updates.send(note));
+                    legacy.watches.add(relay, caller, uri, Members::default(), deliver).await
+                }
+                Err(error) => Err(error),
+            },
             Ask::Discover => Ok(encode::discovery(&relay.features().await)),
             Ask::Ping => Ok(Members::default()),
             Ask::Invalid(error) if self.modern => return Ok(refusal(&self.id, error)),
@@ -83,20 +113,36 @@ impl Post {
         Ok(self.respond(reply))
     }
 
-    async fn initialize(self, wanted: Option<&str>) -> Result<Response, Problem> {
+    async fn initialize(
+        self,
+        wanted: Option<&str>,
+        abilities: Abilities,
+    ) -> Result<Response, Problem> {
         let (asker, endpoint) = (&self.visit.asker, &self.front.mcp);
         let lease =
             self.front.users.open_session(&asker.caller.principal, asker.policy.limits())?;
         let (version, features) = (encode::agree(wanted), endpoint.flights.relay.features().await);
         let welcome = self.respond(Ok(encode::welcome(version, &features)));
-        let session = endpoint.sessions.open(&asker.caller, version, features, lease)?;
+        let session = endpoint.sessions.open(
+            &asker.caller,
+            Legacy::new(version, features, abilities),
+            lease,
+        )?;
         Ok(([(headers::SESSION, session.id.as_str())], welcome).into_response())
     }
 
-    async fn relay(self, action: Action, token: Option<Json>) -> Result<Response, Problem> {
+    async fn relay(self, action: Action, mut hop: Hop) -> Result<Response, Problem> {
         let can_stream = headers::accepts_stream(&self.visit.headers);
         let step_up = self.scopes_to_ask_for(&action);
-        let mut flight = self.depart(action, token.filter(|_| can_stream));
+        if let Some(session) = self.session.as_ref().filter(|_| can_stream) {
+            hop.abilities = session.legacy.abilities();
+        } else if !can_stream {
+            (hop.progress_token, hop.abilities.log_level) = (None, None);
+        }
+        let mut flight = match self.depart(action, hop) {
+            Ok(flight) => flight,
+            Err(unreadable) => return Ok(refuse(&self.front, self.visit, *unreadable).await),
+        };
         let first = match can_stream {
             true => timeout(stream::KEEP_ALIVE, flight.next()).await.ok(),
             false => Some(flight.next().await),
@@ -114,24 +160,25 @@ impl Post {
         }
     }
 
-    fn depart(&self, action: Action, progress_token: Option<Json>) -> Flight {
+    fn depart(&self, action: Action, hop: Hop) -> Result<Flight, Box<Unreadable>> {
         let Visit { asker, headers } = &self.visit;
         let version = match &self.session {
             _ if self.modern => MODERN,
-            Some(session) => session.version,
+            Some(session) => session.legacy.version,
             None => headers::legacy_version(headers).unwrap_or(NEWEST_LEGACY),
         };
         let (id, caller) = (self.id.clone(), asker.caller.clone());
+        let legacy = self.session.as_ref().map(|session| Arc::clone(&session.legacy));
         let departure =
-            Departure { id, version, caller, action, progress_token, turn: Turn::default() };
+            Departure { id, version, legacy, caller, action, hop, turn: Turn::default() };
         let room = (Arc::clone(&asker.ticket), self.session.clone());
-        let mut flight = self.front.mcp.flights.start(departure, room);
+        let mut flight = self.front.mcp.flights.start(departure, room)?;
         if let Some(session) = &self.session {
             // In a session only a notification cancels, and a lost connection does not.
             session.track(self.id.clone(), flight.canceller());
             flight.detach();
         }
-        flight
+        Ok(flight)
     }
 
     /// What a new login should ask for, if the call lacks only scopes and a provider could grant

@@ -6,15 +6,17 @@ use std::time::Duration;
 
 use leastwise::Caller;
 use leastwise_core::json::Json;
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 use tokio::time::Instant;
 
 use crate::http::{Lease, Problem};
+use crate::mcp::audience::Owner;
 use crate::mcp::client::flight::Canceller;
+use crate::mcp::client::legacy::Legacy;
 use crate::mcp::client::{lock, unguessable};
-use crate::mcp::protocol::Feature;
-use crate::mcp::request::Owner;
+use crate::mcp::raw::Members;
 
+pub const QUEUED_UPDATES: usize = 16;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Default)]
@@ -28,8 +30,9 @@ struct Slot {
 
 pub struct Session {
     pub id: String,
-    pub version: &'static str,
-    pub features: Vec<Feature>,
+    pub legacy: Arc<Legacy>,
+    /// Of resources, for the stream of changes.
+    pub updates: broadcast::Sender<Members>,
     owner: Owner,
     running: Mutex<Vec<(Json, Canceller)>>,
     /// Signalled to end the stream of changes.
@@ -40,14 +43,13 @@ impl Sessions {
     pub fn open(
         &self,
         caller: &Caller,
-        version: &'static str,
-        features: Vec<Feature>,
+        legacy: Legacy,
         lease: Lease,
     ) -> Result<Arc<Session>, Problem> {
         let session = Arc::new(Session {
             id: unguessable().map_err(Problem::unavailable)?,
-            version,
-            features,
+            legacy: Arc::new(legacy),
+            updates: broadcast::Sender::new(QUEUED_UPDATES),
             owner: Owner::of(caller),
             running: Mutex::default(),
             stream: watch::Sender::new(()),
@@ -63,6 +65,10 @@ impl Sessions {
         let slot = slots.get_mut(id).filter(|slot| slot.session.owner == Owner::of(caller))?;
         slot.used = Instant::now();
         Some(Arc::clone(&slot.session))
+    }
+
+    pub fn count(&self) -> usize {
+        lock(&self.0).len()
     }
 
     pub fn end(&self, session: &Session) {
@@ -102,5 +108,36 @@ impl Session {
     pub fn take_stream(&self) -> watch::Receiver<()> {
         self.stream.send_replace(());
         self.stream.subscribe()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use leastwise_core::policy::{Limits, Rate};
+
+    use super::*;
+    use crate::http::Users;
+    use crate::mcp::audience::Abilities;
+
+    #[tokio::test(start_paused = true)]
+    async fn only_an_idle_session_expires_and_its_place_is_free_again() {
+        let calls = Rate { count: 1, per: IDLE_TIMEOUT };
+        let limits = Limits { calls, sessions: 3, concurrent: 1, request_bytes: 1 };
+        let (users, sessions, caller) = (Users::default(), Sessions::default(), Caller::default());
+        let open = || {
+            let lease = users.open_session(&caller.principal, limits)?;
+            sessions.open(&caller, Legacy::new("", Vec::new(), Abilities::default()), lease)
+        };
+        let [idle, used] = [(); 2].map(|()| open().unwrap().id.clone());
+        let streaming = open().unwrap();
+        assert!(open().is_err());
+        for _ in 0..2 {
+            sessions.find(&used, &caller);
+            tokio::time::advance(IDLE_TIMEOUT * 2 / 3).await;
+            sessions.sweep();
+        }
+        let is_open = |id| sessions.find(id, &caller).is_some();
+        assert_eq!([&idle, &used, &streaming.id].map(|id| is_open(id)), [false, true, true]);
+        assert!(open().is_ok());
     }
 }

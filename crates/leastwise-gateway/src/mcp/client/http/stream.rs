@@ -1,7 +1,7 @@
 //! Answers that are streams of server-sent events.
 
 use std::convert::Infallible;
-use std::future::pending;
+use std::future::{pending, ready};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,10 +16,11 @@ use leastwise_core::json::Json;
 use tokio::sync::{broadcast, watch};
 use tokio::time::{sleep, timeout};
 
-use super::session::Session;
+use super::session::{QUEUED_UPDATES, Session};
 use crate::http::Front;
 use crate::mcp::client::encode;
 use crate::mcp::client::flight::{Event, Flight};
+use crate::mcp::client::watches::Watches;
 use crate::mcp::protocol::{self, Feature};
 use crate::mcp::raw::Members;
 
@@ -41,44 +42,56 @@ pub fn of_flight(first: Option<Members>, flight: Flight) -> Response {
 }
 
 pub fn of_session(front: Arc<Front>, caller: &Caller, session: Arc<Session>) -> Response {
-    let changes = changes(front.mcp.flights.relay.changes(), session.features.clone());
+    let changes = changes(&front, session.legacy.features.clone(), Members::default());
+    let news = stream::select(changes, received(session.updates.subscribe()).filter_map(ready));
     let end = end(front, caller.principal.valid_until, Some(session.take_stream()));
-    events(changes.take_until(end).map(move |feature| {
+    events(news.take_until(end).inspect(move |_| {
         let _in_use = &session;
-        protocol::notification(&feature.changed_method(), Members::default())
     }))
 }
 
 /// The answer to `subscriptions/listen`.
-pub fn of_subscription(
+pub async fn of_subscription(
     front: Arc<Front>,
     caller: &Caller,
     id: Json,
-    wanted: Vec<Feature>,
+    mut wanted: Vec<Feature>,
+    uris: Vec<String>,
 ) -> Response {
-    let first = encode::acknowledgement(&id, &wanted);
-    let last = protocol::response(&id, Ok(encode::complete(encode::on_subscription(&id))));
-    let changes = changes(front.mcp.flights.relay.changes(), wanted);
-    let changes =
-        changes.take_until(end(front, caller.principal.valid_until, None)).map(move |feature| {
-            protocol::notification(&feature.changed_method(), encode::on_subscription(&id))
-        });
-    events(stream::iter([first]).chain(changes).chain(stream::iter([last])))
+    let (relay, base) = (&front.mcp.flights.relay, encode::on_subscription(&id));
+    let carried = relay.features().await;
+    wanted.retain(|feature| carried.contains(feature));
+    let (watches, (sender, updates)) = (Watches::default(), broadcast::channel(QUEUED_UPDATES));
+    let deliver = move |note| drop(sender.send(note));
+    let uris = watches.add_all(relay, caller, uris, &base, deliver).await;
+
+    let first = encode::acknowledgement(&id, &wanted, &uris);
+    let last = protocol::response(&id, Ok(encode::complete(base.clone())));
+    let news = stream::select(changes(&front, wanted, base), received(updates).filter_map(ready));
+    let news = news.take_until(end(front, caller.principal.valid_until, None)).inspect(move |_| {
+        let _in_use = &watches;
+    });
+    events(stream::iter([first]).chain(news).chain(stream::iter([last])))
 }
 
 fn changes(
-    changes: broadcast::Receiver<Feature>,
+    front: &Front,
     wanted: Vec<Feature>,
-) -> impl Stream<Item = Feature> {
-    stream::unfold((changes, wanted), async |(mut changes, wanted)| {
-        let changed = match changes.recv().await {
-            Ok(feature) => wanted.iter().copied().filter(|each| *each == feature).collect(),
-            Err(broadcast::error::RecvError::Lagged(_)) => wanted.clone(),
-            Err(broadcast::error::RecvError::Closed) => return None,
-        };
-        Some((stream::iter(changed), (changes, wanted)))
+    params: Members,
+) -> impl Stream<Item = Members> + use<> {
+    received(front.mcp.flights.relay.changes()).flat_map(move |changed| {
+        let changed = wanted.iter().filter(|each| changed.is_none_or(|one| one == **each));
+        let notes = changed.map(|each| protocol::notification(&each.changed_method(), &params));
+        stream::iter(notes.collect::<Vec<_>>())
     })
-    .flatten()
+}
+
+/// `None` stands for some that were missed.
+fn received<T: Clone>(receiver: broadcast::Receiver<T>) -> impl Stream<Item = Option<T>> {
+    stream::unfold(receiver, async |mut receiver| match receiver.recv().await {
+        Err(broadcast::error::RecvError::Closed) => None,
+        item => Some((item.ok(), receiver)),
+    })
 }
 
 /// A stream with no end of its own lasts as long as its token, its session and the gate.

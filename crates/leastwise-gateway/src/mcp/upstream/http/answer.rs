@@ -88,7 +88,7 @@ impl Link {
                 }
                 // An answer on this stream to another request could be meant for another user.
                 if message.text("method").is_some() {
-                    peer.receive(message, size);
+                    peer.receive_aside(&message, size, Some(id));
                     // Lets the call pass on its progress, which it does in this same task.
                     tokio::task::yield_now().await;
                 }

@@ -8,6 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use leastwise_core::json::{Json, Object};
 
 use crate::mcp::protocol::MODERN;
+use crate::mcp::raw::Members;
 use crate::mcp::upstream::entry::Entry;
 
 pub const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
@@ -23,16 +24,12 @@ const MAX_MIRRORS: usize = 100;
 #[derive(Default)]
 pub struct Mirrors(HashMap<String, Vec<Mirror>>);
 
-type Mirror = (Vec<String>, HeaderName);
+pub type Mirror = (Vec<String>, HeaderName);
 
 impl Mirrors {
     pub fn of(tools: &[Entry]) -> Self {
-        let marked = tools.iter().filter_map(|tool| {
-            let schema = tool.definition.text("inputSchema").filter(|text| text.contains(MARK))?;
-            let mut mirrors = Vec::new();
-            collect(&Json::parse(schema).ok()?, &mut Vec::new(), &mut mirrors);
-            Some((tool.key.clone(), mirrors))
-        });
+        let marked =
+            tools.iter().filter_map(|tool| Some((tool.key.clone(), mirrors(&tool.definition)?)));
         Self(marked.collect())
     }
 
@@ -65,6 +62,14 @@ impl Mirrors {
         }
         headers
     }
+}
+
+/// `None` if the tool's schema marks no argument.
+pub fn mirrors(tool: &Members) -> Option<Vec<Mirror>> {
+    let schema = tool.text("inputSchema").filter(|text| text.contains(MARK))?;
+    let mut mirrors = Vec::new();
+    collect(&Json::parse(schema).ok()?, &mut Vec::new(), &mut mirrors);
+    Some(mirrors)
 }
 
 fn collect(schema: &Json, path: &mut Vec<String>, mirrors: &mut Vec<Mirror>) {

@@ -21,6 +21,7 @@ use tokio::time::timeout;
 use super::peer::{Fault, Peer};
 use crate::credentials::Credentials;
 use crate::mcp::diagnostics::Diagnostics;
+pub use headers::{Mirror, mirrors};
 pub use link::Link;
 
 /// How long the last cancellations and the end of the session may hold up a shutdown.
