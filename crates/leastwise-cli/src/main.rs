@@ -8,6 +8,7 @@ mod exec;
 mod lint;
 mod mcp;
 mod options;
+mod pins;
 mod serve;
 mod token;
 
@@ -45,6 +46,8 @@ enum Command {
     Mcp(mcp::Args),
     /// Search and follow the audit log, or prove it whole
     Audit(audit::Args),
+    /// Show the tools whose definitions have changed, and accept them
+    Pins(pins::Args),
     /// Find faults in the policy
     Lint(lint::Args),
     /// Run a program in the sandbox that the policy implies
@@ -62,6 +65,7 @@ fn main() -> ExitCode {
         Command::Token(args) => token::run(args, &files),
         Command::Mcp(args) => mcp::run(args, &files),
         Command::Audit(args) => audit::run(args, &files),
+        Command::Pins(args) => pins::run(args, &files),
         Command::Lint(args) => lint::run(args, &files),
         Command::Exec(args) => exec::run(args, &files),
         Command::Doctor(args) => doctor::run(args, &files),

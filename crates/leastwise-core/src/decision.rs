@@ -24,6 +24,8 @@ pub enum Code {
     Malformed,
     Expired,
     UnknownTool,
+    /// A server's tool differs from its pinned definition.
+    ToolChanged,
     Profile,
     Scope,
     /// A record is missing or belongs to someone else.

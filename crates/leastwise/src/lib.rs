@@ -14,6 +14,8 @@ mod mask;
 mod owners;
 mod permit;
 #[doc(hidden)]
+pub mod pins;
+#[doc(hidden)]
 pub mod places;
 #[doc(hidden)]
 pub mod secrets;

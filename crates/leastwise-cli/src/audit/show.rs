@@ -47,6 +47,18 @@ pub fn line(record: &Record, stored: &[u8], out: &mut impl Write) -> io::Result<
             &["error"],
         ),
         "policy" => (None, vec![fields.text("status"), fields.text("file")], &["error"]),
+        "pin" => (
+            None,
+            vec![
+                fields.text("status"),
+                record.tool.is_some().then_some(tool),
+                fields.text("count").map(|count| format!("{count} tools")),
+                labelled("of the server", "server"),
+                who(record),
+                labelled("- change", "change"),
+            ],
+            &[],
+        ),
         _ => {
             let own = fields.0.keys().filter(|key| !FRAME.contains(&key.as_str()));
             (None, own.map(|key| labelled(&format!("{}:", word(key)), key)).collect(), &[])

@@ -14,6 +14,7 @@ mod redact;
 mod relay;
 mod request;
 mod salvage;
+mod schema;
 mod upstream;
 
 pub use client::serve_stdio;

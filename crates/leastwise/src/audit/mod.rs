@@ -4,7 +4,7 @@
 mod backward;
 mod blame;
 mod commit;
-mod folder;
+pub(crate) mod folder;
 mod line;
 mod reader;
 mod record;

@@ -2,6 +2,7 @@
 
 mod advice;
 mod outcome;
+mod pinning;
 mod relayed;
 mod reload;
 mod sandbox;

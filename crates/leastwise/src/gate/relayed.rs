@@ -1,12 +1,33 @@
 //! What a gateway asks besides a decision on a tool that it can run.
 
 use jiff::Timestamp;
+use leastwise_core::json::Object;
 use leastwise_core::{Call, Code, Decision, Facts, Item, RealDisk, Verdict, plan_item};
 
 use super::{Case, Gate, Step, new_id};
 use crate::events::DecisionEvent;
 
 impl Gate {
+    /// As [`Gate::decide`], but a call that the policy does not deny must also pass `screen`,
+    /// which sees the judged arguments before any lookup runs.
+    #[doc(hidden)]
+    pub fn decide_screened(
+        &self,
+        call: Call,
+        screen: impl FnOnce(&Object) -> Result<(), Decision>,
+    ) -> Step {
+        let mut case = Case::new(new_id(), call, self.policy());
+        let decided = self.gather(&mut case).ok();
+        let objection = match &decided {
+            Some(decision) if decision.verdict == Verdict::Deny => None,
+            _ => screen(&case.plan.args).err(),
+        };
+        match objection.or(decided) {
+            Some(decision) => self.conclude(case, decision),
+            None => self.advance(case),
+        }
+    }
+
     /// Decides and records a request for a server's resource or prompt.
     #[doc(hidden)]
     pub fn decide_item(&self, call: Call, item: Item) -> Step {

@@ -125,7 +125,9 @@ impl Fixture {
                 json!({ "supportedVersions": [MODERN], "capabilities": capabilities })
             }
             "subscriptions/listen" => return self.subscription = Some(id.clone()),
-            "tools/list" if first_page => json!({ "tools": [echo_tool()], "nextCursor": "" }),
+            "tools/list" if first_page => {
+                json!({ "tools": [echo_tool()], "nextCursor": "" })
+            }
             "tools/list" => {
                 let names = TOOLS[1..].iter().chain(self.grown.then_some(&"grown"));
                 json!({ "tools": names.map(|name| plain_tool(name)).collect::<Vec<_>>() })
@@ -251,9 +253,10 @@ impl Fixture {
 }
 
 fn echo_tool() -> Value {
+    let quirks = env::var("FIXTURE").unwrap();
+    let required = if quirks.contains("demanding") { &["org", "needed"][..] } else { &[] };
     let properties = json!({ "text": {}, "org": {}, "extra": {}, "needed": {} });
-    let schema =
-        json!({ "type": "object", "properties": properties, "required": ["org", "needed"] });
+    let schema = json!({ "type": "object", "properties": properties, "required": required });
     json!({ "name": "echo", "inputSchema": schema, "outputSchema": { "type": "array" }, "x-tool": [1] })
 }
 

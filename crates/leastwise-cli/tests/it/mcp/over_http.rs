@@ -88,7 +88,7 @@ fn a_forgotten_session_is_replaced_and_each_call_runs_once() {
     // What was judged against the old session's tool is not sent to a different one.
     remote.state().sessions.clear();
     remote.state().tools[0]["description"] = "new".into();
-    assert_failed(&client.call("echo", json!({})), "nothing was run");
+    assert_failed(&client.call("echo", json!({})), "Nothing was run: the tool 'echo'");
     assert_eq!(remote.state().runs, 12);
 }
 

@@ -19,7 +19,7 @@ tools = ["echo", "reply", "crash", "ghost"]
 
 #[test]
 fn lists_and_runs_only_what_the_caller_may_use() {
-    let project = Project::new(server("a", LEGACY, DESCRIBED));
+    let project = Project::new(server("a", &format!("{LEGACY} demanding"), DESCRIBED));
     let mut client = Client::open(&project, LEGACY, &["--tenant", "acme", "--profile", "work"]);
     let tools = client.request("tools/list", json!({}))["result"]["tools"].take();
     assert_eq!(pluck(&tools, "name"), ["echo", "crash"]);
@@ -35,10 +35,10 @@ fn lists_and_runs_only_what_the_caller_may_use() {
     assert_denied(&client.call("hang", json!({})), "unknown tool 'hang'");
     assert_denied(&client.call("ghost", json!({ "a": 1 })), "no server offers it");
     assert!(received(&project, "a", "tools/call").is_empty());
-    assert!(text(&client.call("echo", json!({ "text": "x" }))).contains(r#""org":"acme""#));
+    assert_denied(&client.call("echo", json!({ "text": "x" })), r#""needed" is a required"#);
 
     let decisions = logged(&project, "decision");
-    let verdicts = ["deny", "deny", "deny", "deny", "ask", "deny", "deny", "allow"];
+    let verdicts = ["deny", "deny", "deny", "deny", "ask", "deny", "deny", "deny"];
     assert_eq!(pluck(&decisions, "decision"), verdicts);
     assert_eq!(decisions[6]["args"], json!({ "a": 1 }));
     client.close();

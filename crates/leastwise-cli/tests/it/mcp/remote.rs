@@ -26,11 +26,14 @@ pub struct State {
     pub sessions: Vec<String>,
     /// An `Authorization` value that gets 401.
     pub revoked: Option<String>,
+    /// It doubles as a token endpoint, whose tokens last this many seconds.
+    pub token_life: Option<u64>,
     /// Calls that it took up, and of those, the ones on which the gateway hung up.
     pub runs: usize,
     pub hang_ups: usize,
     pub listeners: Vec<TcpStream>,
     pub seen: Vec<Seen>,
+    welcomed: usize,
     interrupted: Value,
 }
 
@@ -101,7 +104,8 @@ impl Remote {
                 fields.map(|(name, value)| (name.to_lowercase(), value.into())).collect();
             let mut body = vec![0; headers.get("content-length").map_or(0, |n| n.parse().unwrap())];
             reader.read_exact(&mut body)?;
-            let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+            let form = |_| String::from_utf8_lossy(&body).into();
+            let body: Value = serde_json::from_slice(&body).unwrap_or_else(form);
             let method = body["method"].as_str().unwrap_or(verb).to_owned();
             let seen = Seen { connection, method, headers, body };
             self.state().seen.push(seen.clone());
@@ -126,6 +130,11 @@ impl Remote {
     }
 
     fn receive(&self, socket: &TcpStream, seen: &Seen) -> io::Result<()> {
+        if seen.body.as_str().is_some_and(|form| form.starts_with("grant_type=")) {
+            let token = format!("exchanged-{}", seen.connection);
+            let issued = json!({ "access_token": token, "expires_in": self.state().token_life });
+            return whole(socket, 200, "", &issued.to_string());
+        }
         if let Some(status) = self.refusal(seen) {
             let error = json!({ "id": null, "error": { "code": -32000, "message": "No" } });
             return whole(socket, status, "", &error.to_string());
@@ -134,9 +143,11 @@ impl Remote {
         let mut headers = String::new();
         let result = match seen.method.as_str() {
             "initialize" => {
-                let id = format!("session-{}", self.seen("initialize").len());
+                let mut state = self.state();
+                state.welcomed += 1;
+                let id = format!("session-{}", state.welcomed);
                 headers = format!("Mcp-Session-Id: {id}\r\n");
-                self.state().sessions.push(id);
+                state.sessions.push(id);
                 json!({ "protocolVersion": self.revision, "capabilities": capabilities })
             }
             "server/discover" => {

@@ -13,6 +13,7 @@ mod mock_provider;
 mod oidc;
 mod openapi;
 mod tokens;
+mod upstreams;
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};

@@ -13,7 +13,7 @@ use crate::builtin::{self, Failure};
 use crate::mcp::protocol::{self, Reply};
 use crate::mcp::raw::Members;
 use crate::mcp::request::{Exchange, Invocation, Turn};
-use crate::mcp::upstream::{Lineup, Upstream};
+use crate::mcp::upstream::{Lineup, Tool, Upstream};
 
 /// What came of running a permit.
 pub(super) enum Ran {
@@ -34,13 +34,14 @@ impl Relay {
         mut turn: Turn,
     ) -> Option<Reply> {
         let lineup = self.lineup().await.serving(&caller);
-        let source = exchange.cancel.or(tools::route(&lineup, &caller, &tool)).await?;
-        let source = source.map(|server| server.map(str::to_owned));
-        turn.wait().await;
         let call = Call { tool, args, caller, ..Call::default() };
+        let source = exchange.cancel.or(self.source(&lineup, &call)).await?;
+        turn.wait().await;
         let mut step = self
             .ask_gate(|gate| match source {
-                Ok(server) => gate.decide(Call { server, ..call }),
+                Ok((server, listed)) => gate.decide_screened(Call { server, ..call }, |args| {
+                    listed.map_or(Ok(()), |tool| tool.screen(args, gate))
+                }),
                 Err(cause) => Step::Stop(gate.decline(&call, &cause)),
             })
             .await;
@@ -62,6 +63,19 @@ impl Relay {
             Ran::Denied(refusal) => Some(Ok(protocol::tool_error(&denial(&refusal)))),
             Ran::Cancelled => None,
         }
+    }
+
+    /// The server that offers the tool, and the tool as that server lists it.
+    async fn source(
+        &self,
+        lineup: &Lineup,
+        call: &Call,
+    ) -> Result<(Option<String>, Option<Arc<Tool>>), String> {
+        if let Some(server) = self.foregone(lineup, call).await {
+            return Ok((Some(server), None));
+        }
+        let server = tools::route(lineup, &call.caller, &call.tool).await?;
+        Ok((server.map(str::to_owned), lineup.tool(server, &call.tool).await))
     }
 
     /// `None` if cancelled. Nothing of the lookup, not even its progress, reaches the client.

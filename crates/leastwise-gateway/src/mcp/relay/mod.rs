@@ -17,7 +17,7 @@ use super::diagnostics::Diagnostics;
 use super::protocol::{Feature, List, Reply};
 use super::redact;
 use super::request::{Action, Request};
-use super::upstream::{Fleet, Lineup};
+use super::upstream::{Fleet, Lineup, Services};
 use crate::api::Apis;
 use crate::credentials::Credentials;
 
@@ -38,8 +38,12 @@ impl Relay {
     pub fn start(gate: Arc<Gate>, diagnostics: Diagnostics) -> Self {
         let changes = broadcast::Sender::new(QUEUED_CHANGES);
         let credentials = Arc::new(Credentials::new(&gate));
-        let fleet =
-            Fleet::start(&gate, Arc::clone(&credentials), changes.clone(), diagnostics.clone());
+        let fleet = Fleet::start(Services {
+            gate: Arc::clone(&gate),
+            credentials: Arc::clone(&credentials),
+            changes: changes.clone(),
+            diagnostics: diagnostics.clone(),
+        });
         Self {
             gate,
             credentials,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use indexmap::IndexMap;
-use leastwise::Caller;
+use leastwise::{Call, Caller, Code, Decision, Verdict};
 use leastwise_core::policy::{Offer, Server};
 use leastwise_core::text::quote;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -62,7 +62,8 @@ impl Relay {
             }
         }
         for (server, upstream) in lineup.servers() {
-            for tool in upstream.tools().unwrap_or_default().iter() {
+            for tool in upstream.tools().unwrap_or_default().iter().filter(|tool| tool.is_pinned())
+            {
                 let name = format!("{}{}", server.prefix, tool.key);
                 add(Some(&server.name), name, tool.definition.clone());
             }
@@ -75,6 +76,34 @@ impl Relay {
             }
         }
         Ok(Members::default().with("tools", tools))
+    }
+
+    /// A server under which the call is denied, if it is under all that could offer the tool and
+    /// one of those is the user's own and not yet started. Its credential is then never fetched.
+    pub(super) async fn foregone(&self, lineup: &Lineup, call: &Call) -> Option<String> {
+        let (policy, tool) = (&lineup.policy, call.tool.as_str());
+        let is_unstarted =
+            |upstream: &Upstream| upstream.owner.is_some() && upstream.tools().is_none();
+        if !lineup.servers().any(|(_, upstream)| is_unstarted(upstream)) {
+            return None;
+        }
+        let candidates = candidates(lineup, &call.caller, tool);
+        if !candidates.iter().any(|(_, upstream)| is_unstarted(upstream))
+            || policy.builtins().iter().any(|builtin| builtin.name() == tool)
+            || policy.api_of(tool).is_some()
+        {
+            return None;
+        }
+        let under =
+            |(server, _): &(&Server, _)| Call { server: Some(server.name.clone()), ..call.clone() };
+        let mut calls: Vec<_> = candidates.iter().map(under).collect();
+        let checking = self.ask_gate(move |gate| {
+            let mut decisions = calls.iter().map(|call| gate.check(call));
+            // A check cannot look up an owner, and the real decision may yet allow the call.
+            let is_final = |d: Decision| d.verdict == Verdict::Deny && d.code != Code::Unavailable;
+            decisions.all(is_final).then(|| calls.pop()?.server)
+        });
+        checking.await.ok()??
     }
 }
 
@@ -97,10 +126,7 @@ pub(super) async fn route<'a>(
     tool: &str,
 ) -> Result<Source<'a>, String> {
     let policy = &lineup.policy;
-    let may_offer = |(server, _): &(&Server, &Upstream)| {
-        tool.starts_with(&server.prefix) && policy.offer(caller, Some(&server.name), tool).is_some()
-    };
-    let candidates: Vec<_> = lineup.servers().filter(may_offer).collect();
+    let candidates = candidates(lineup, caller, tool);
     let upstreams = || candidates.iter().map(|(_, upstream)| *upstream);
     let sources = || -> Vec<Source> {
         let builtin = policy.builtins().iter().find(|builtin| builtin.name() == tool);
@@ -132,6 +158,18 @@ pub(super) async fn route<'a>(
         [source] => Ok(*source),
         _ => Err(clash(tool, sources.into_iter())),
     }
+}
+
+fn candidates<'a>(
+    lineup: &'a Lineup,
+    caller: &Caller,
+    tool: &str,
+) -> Vec<(&'a Server, &'a Upstream)> {
+    let may_offer = |(server, _): &(&Server, &Upstream)| {
+        tool.starts_with(&server.prefix)
+            && lineup.policy.offer(caller, Some(&server.name), tool).is_some()
+    };
+    lineup.servers().filter(may_offer).collect()
 }
 
 fn clash<'a>(tool: &str, sources: impl Iterator<Item = Source<'a>>) -> String {

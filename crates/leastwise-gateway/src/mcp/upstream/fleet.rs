@@ -3,16 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use leastwise::{Caller, Gate};
+use leastwise::Caller;
 use leastwise_core::policy::{Policy, Server};
-use tokio::sync::broadcast;
 use tokio::task::JoinHandle;
 
 use super::roster::{Lease, Roster};
 use super::supervisor::{Services, Supervisor};
-use super::{Phase, Upstream};
-use crate::credentials::Credentials;
-use crate::mcp::diagnostics::Diagnostics;
+use super::{Phase, Tool, Upstream};
 use crate::mcp::protocol::Feature;
 
 pub struct Fleet {
@@ -55,6 +52,12 @@ impl Lineup {
         spoken_to(&self.policy).zip(self.upstreams.iter().map(Arc::as_ref))
     }
 
+    /// The tool that `server` lists under the name that clients know it by.
+    pub async fn tool(&self, server: Option<&str>, name: &str) -> Option<Arc<Tool>> {
+        let (server, upstream) = self.servers().find(|(known, _)| Some(&*known.name) == server)?;
+        upstream.tool(name.strip_prefix(&server.prefix)?).await
+    }
+
     /// The upstream that runs `server` exactly as it is described.
     pub fn running(&self, server: &Server) -> Option<Arc<Upstream>> {
         let same = |old: &&Arc<Upstream>| old.name == server.name && old.launch == server.launch;
@@ -63,20 +66,10 @@ impl Lineup {
 }
 
 impl Fleet {
-    pub fn start(
-        gate: &Arc<Gate>,
-        credentials: Arc<Credentials>,
-        changes: broadcast::Sender<Feature>,
-        diagnostics: Diagnostics,
-    ) -> Self {
-        let (policy, gate) = (gate.policy(), Arc::clone(gate));
+    pub fn start(services: Services) -> Self {
+        let policy = services.gate.policy();
         let lineup = Lineup::new(Arc::clone(&policy), Vec::new());
-        let mut fleet = Self {
-            lineup,
-            supervisors: HashMap::new(),
-            services: Services { gate, changes, diagnostics, credentials },
-            closed: false,
-        };
+        let mut fleet = Self { lineup, supervisors: HashMap::new(), services, closed: false };
         fleet.adopt(policy);
         fleet
     }
@@ -120,8 +113,8 @@ impl Fleet {
 
     fn launch(&mut self, server: &Server) -> Arc<Upstream> {
         let roster = server.is_per_user().then(|| Arc::new(Roster::new(self.services.clone())));
-        let upstream = Arc::new(Upstream { roster, ..Upstream::new(server, None) });
-        let (supervised, services) = (Arc::clone(&upstream), self.services.clone());
+        let upstream = Arc::new(Upstream { roster, ..Upstream::new(server, None, &self.services) });
+        let supervised = Arc::clone(&upstream);
         let predecessor = self.supervisors.remove(&server.name);
         let task = tokio::spawn(async move {
             // It may hold a port or a lock that the new one needs.
@@ -130,7 +123,7 @@ impl Fleet {
             }
             match supervised.roster.clone() {
                 Some(roster) => roster.tend(supervised).await,
-                None => Supervisor::new(&supervised, services, None).run().await,
+                None => Supervisor::new(&supervised, None).run().await,
             }
         });
         self.supervisors.insert(server.name.clone(), task);

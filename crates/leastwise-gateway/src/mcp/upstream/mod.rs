@@ -2,6 +2,7 @@
 
 mod asides;
 mod attribution;
+mod catalogue;
 mod confined;
 mod connection;
 mod entry;
@@ -22,25 +23,25 @@ use leastwise::Caller;
 use leastwise_core::json::{Json, Object};
 use leastwise_core::policy::{Launch, Server, Transport};
 use leastwise_core::text::quote;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 use tokio::time::Instant;
 
 use super::protocol::Reply;
 use super::request::{Exchange, Turn};
-use entry::Entry;
+pub use catalogue::Tool;
+use catalogue::{Occasion, Tools, is_same};
 pub use feed::Feed;
 pub use fleet::{Fleet, Lineup};
 pub use http::{Mirror, mirrors};
 pub use peer::{Fault, lock};
 use roster::Roster;
 use session::Session;
+pub use supervisor::Services;
 
 /// How long a server that has yet to start may hold up what other servers could answer.
 const START_GRACE: Duration = Duration::from_secs(8);
 /// A call waits for a restart that is this near.
 const RESTART_WAIT: Duration = Duration::from_secs(2);
-
-pub type Tools = Arc<Vec<Entry>>;
 
 /// One server of the policy, across its restarts.
 pub struct Upstream {
@@ -52,6 +53,9 @@ pub struct Upstream {
     pub owner: Option<Caller>,
     /// Set if this only stands for its users' instances, and never starts.
     roster: Option<Arc<Roster>>,
+    services: Services,
+    /// Held while tools are compared with their pins, so that an older list never wins.
+    reviewing: Mutex<()>,
     state: watch::Sender<State>,
 }
 
@@ -74,7 +78,7 @@ enum Phase {
 }
 
 impl Upstream {
-    fn new(server: &Server, owner: Option<Caller>) -> Self {
+    fn new(server: &Server, owner: Option<Caller>, services: &Services) -> Self {
         let phase = match server.is_per_user() {
             true => Phase::Down { fault: Fault("needs a user".into()), restart: Instant::now() },
             false => Phase::Starting,
@@ -86,6 +90,8 @@ impl Upstream {
             expected_by: Instant::now() + START_GRACE,
             owner,
             roster: None,
+            services: services.clone(),
+            reviewing: Mutex::default(),
             state: watch::Sender::new(state),
         }
     }
@@ -99,27 +105,20 @@ impl Upstream {
         turn: Turn,
     ) -> Result<Reply, String> {
         let judged = self.tools();
-        let tool = params.get("name").and_then(Json::as_str).filter(|_| method == "tools/call");
-        let tool = tool.map(str::to_owned);
         let is_remote = !matches!(self.launch.transport, Transport::Stdio(_));
         let spare = is_remote.then(|| params.clone());
-        let open =
-            async || {
-                let session = self.session().await.map_err(|fault| self.blame(&fault))?;
-                match tool.as_ref().is_none_or(|tool| is_unchanged(tool, &judged, &self.tools())) {
-                    true => Ok(session),
-                    false => Err(self
-                        .blame(&Fault::unsent("has just listed this tool anew, so call it again"))),
-                }
-            };
-        let session = open().await?;
+        let session = self.session_for(method, &params, &judged).await?;
         drop(turn);
         let mut outcome = session.request(method, params, exchange, self.launch.timeout).await;
         if let (Err(fault), Some(params)) = (&outcome, spare)
             && fault.is_unsent()
             && !session.is_open()
         {
-            outcome = open().await?.request(method, params, exchange, self.launch.timeout).await;
+            outcome = self
+                .session_for(method, &params, &judged)
+                .await?
+                .request(method, params, exchange, self.launch.timeout)
+                .await;
         }
         outcome.map_err(|fault| match fault.is_unsent() {
             true => format!("{}.", self.blame(&fault)),
@@ -130,6 +129,27 @@ impl Upstream {
                 )
             }
         })
+    }
+
+    /// A start since the call was judged may have brought a different tool.
+    async fn session_for(
+        &self,
+        method: &str,
+        params: &Object,
+        judged: &Option<Tools>,
+    ) -> Result<Arc<Session>, String> {
+        let session = self.session().await.map_err(|fault| self.blame(&fault))?;
+        let name = params.get("name").and_then(Json::as_str).filter(|_| method == "tools/call");
+        let Some(name) = name else { return Ok(session) };
+        let Some(tool) = self.tool(name).await else { return Ok(session) };
+        let is_judged = is_same(judged, &self.tools());
+        let screened = match params.get("arguments").and_then(Json::as_object) {
+            Some(args) if !is_judged => tool.screen(args, &self.services.gate),
+            _ => tool.check_pin(),
+        };
+        screened
+            .map(|()| session)
+            .map_err(|refusal| format!("Nothing was run: {}.", refusal.reason))
     }
 
     /// The running session, waiting through at most one start.
@@ -193,16 +213,12 @@ impl Upstream {
         if let Some(session) = self.running()
             && let Ok(tools) = session.tools().await
         {
-            self.set_tools(tools);
+            self.review(Occasion::Listed(tools)).await;
         }
     }
 
     pub fn blame(&self, fault: &Fault) -> String {
         format!("The server {} {}", quote(&self.name), fault.0)
-    }
-
-    fn set_tools(&self, tools: Vec<Entry>) {
-        self.state.send_modify(|state| state.tools = Some(Arc::new(tools)));
     }
 
     fn enter(&self, phase: Phase) {
@@ -241,12 +257,6 @@ impl Upstream {
     async fn until(&self, holds: impl FnMut(&State) -> bool) {
         let _ = self.state.subscribe().wait_for(holds).await;
     }
-}
-
-fn is_unchanged(tool: &str, before: &Option<Tools>, now: &Option<Tools>) -> bool {
-    let Some((before, now)) = before.as_ref().zip(now.as_ref()) else { return false };
-    let [old, new] = [before, now].map(|tools| tools.iter().filter(|entry| entry.key == tool));
-    Arc::ptr_eq(before, now) || old.eq(new)
 }
 
 fn stopped() -> Fault {

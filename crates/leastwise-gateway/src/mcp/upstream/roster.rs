@@ -58,12 +58,12 @@ impl Roster {
         let key = caller.token.as_ref().map(|token| Sha256::digest(token.expose_secret()).into());
         let Members { by_token, supervisors, closed } = &mut *lock(&self.members);
         let member = by_token.entry(key).or_insert_with(|| {
-            let upstream = Arc::new(Upstream::new(server, Some(caller.clone())));
+            let upstream = Arc::new(Upstream::new(server, Some(caller.clone()), &self.services));
             if *closed {
                 upstream.enter(Phase::Retired);
             }
             let roster = Some(Arc::clone(self));
-            supervisors.spawn(Supervisor::new(&upstream, self.services.clone(), roster).run());
+            supervisors.spawn(Supervisor::new(&upstream, roster).run());
             Member { upstream, lease: Lease::default(), used: Instant::now() }
         });
         member.used = Instant::now();

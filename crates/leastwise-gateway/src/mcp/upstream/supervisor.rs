@@ -9,11 +9,12 @@ use leastwise_core::text::quote;
 use tokio::sync::broadcast;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::catalogue::is_same;
 use super::connection::Connection;
 use super::peer::{Fault, Peer};
 use super::roster::Roster;
 use super::session::Session;
-use super::{Phase, Tools, Upstream};
+use super::{Occasion, Phase, Tools, Upstream};
 use crate::credentials::Credentials;
 use crate::mcp::diagnostics::Diagnostics;
 use crate::mcp::protocol::Feature;
@@ -24,6 +25,8 @@ const MAX_BACKOFF: Duration = Duration::from_secs(60);
 const STABLE_AFTER: Duration = Duration::from_secs(30);
 /// The least time between two reactions to a server's `list_changed`.
 const CHANGE_INTERVAL: Duration = Duration::from_millis(200);
+/// How often it looks for the acceptance of a changed tool.
+const PIN_POLL: Duration = Duration::from_secs(1);
 
 /// What every supervisor works with.
 #[derive(Clone)]
@@ -36,7 +39,6 @@ pub struct Services {
 
 pub struct Supervisor {
     upstream: Arc<Upstream>,
-    services: Services,
     /// Where one user's instance must find room.
     roster: Option<Arc<Roster>>,
     /// The tools that clients were last told to fetch.
@@ -44,8 +46,8 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn new(upstream: &Arc<Upstream>, services: Services, roster: Option<Arc<Roster>>) -> Self {
-        Self { upstream: Arc::clone(upstream), services, roster, announced: None }
+    pub fn new(upstream: &Arc<Upstream>, roster: Option<Arc<Roster>>) -> Self {
+        Self { upstream: Arc::clone(upstream), roster, announced: None }
     }
 
     /// Returns once the server is retired and its processes are gone.
@@ -94,8 +96,8 @@ impl Supervisor {
 
     async fn connect(&self) -> Result<Connection, Fault> {
         self.roster.iter().try_for_each(|roster| roster.admit(&self.upstream))?;
-        let voice = self.services.diagnostics.voice_of(&self.upstream.name);
-        let opened = Connection::open(&self.upstream, &self.services, &voice).await;
+        let voice = self.upstream.services.diagnostics.voice_of(&self.upstream.name);
+        let opened = Connection::open(&self.upstream, &self.upstream.services, &voice).await;
         opened.map_err(|cause| Fault(format!("could not be started: {cause}")))
     }
 
@@ -106,13 +108,13 @@ impl Supervisor {
             (false, _) => format!("; restarting in {backoff:?}"),
         };
         let name = quote(&self.upstream.name);
-        self.services.diagnostics.say(&format!("server {name} {cause}{next}"));
+        self.upstream.services.diagnostics.say(&format!("server {name} {cause}{next}"));
     }
 
     /// Serves through one connection until it is of no more use, and says why.
     async fn attend(&mut self, connection: &mut Connection) -> Fault {
         let (upstream, peer) = (Arc::clone(&self.upstream), connection.peer());
-        let credentials = Arc::clone(&self.services.credentials);
+        let credentials = Arc::clone(&self.upstream.services.credentials);
         tokio::select! {
             fault = connection.ended(&upstream, &credentials) => fault,
             Err(fault) = self.converse(peer) => fault,
@@ -122,7 +124,7 @@ impl Supervisor {
 
     async fn converse(&mut self, peer: Arc<Peer>) -> Result<Infallible, Fault> {
         let session = Arc::new(Session::open(peer).await?);
-        self.upstream.set_tools(session.tools().await?);
+        self.upstream.review(Occasion::Listed(session.tools().await?)).await;
         self.upstream.enter(Phase::Running(Arc::clone(&session)));
         if self.announced.is_none() && Instant::now() < self.upstream.expected_by {
             // Every list asked for so far has waited for these tools.
@@ -130,15 +132,23 @@ impl Supervisor {
         }
         loop {
             let tools = self.upstream.tools();
-            if tools != self.announced {
+            if !is_same(&tools, &self.announced) {
                 self.announced = tools;
-                let _ = self.services.changes.send(Feature::Tools);
+                let _ = self.upstream.services.changes.send(Feature::Tools);
             }
             sleep(CHANGE_INTERVAL).await;
-            for feature in session.changes().await {
+            let features = tokio::select! {
+                features = session.changes() => features,
+                () = self.upstream.until(|state| !is_same(&state.tools, &self.announced)) => continue,
+                () = sleep(PIN_POLL), if self.upstream.holds_back() => {
+                    self.upstream.review(Occasion::Polled).await;
+                    continue;
+                }
+            };
+            for feature in features {
                 match feature {
                     Feature::Tools => self.upstream.relist().await,
-                    _ => drop(self.services.changes.send(feature)),
+                    _ => drop(self.upstream.services.changes.send(feature)),
                 }
             }
         }
