@@ -63,6 +63,7 @@ pub fn is_plain_git_config(text: &str) -> bool {
     lines(text).all(|(section, line)| {
         line.is_empty()
             || (!line.contains("::")
+                && !line.contains(']')
                 && (is_listed(&PLAIN, &section, line) || is_listed(&CARRIED, &section, line)))
     })
 }

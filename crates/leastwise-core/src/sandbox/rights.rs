@@ -17,6 +17,7 @@ pub(super) struct Rights<'a> {
     pub only_reads: bool,
     pub is_complete: bool,
     named: HashSet<(Verb, &'a str)>,
+    discarded: HashSet<&'a Path>,
 }
 
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -35,7 +36,9 @@ pub(super) struct Access {
 impl<'a> Rights<'a> {
     pub fn new(policy: &'a Policy, levels: Levels<'a>, footprint: &'a Footprint) -> Self {
         let passed = footprint.effects.iter().filter(|effect| effect.verdict != Verdict::Deny);
+        let discarded = footprint.writes.iter().filter(|written| written.discarded);
         Self {
+            discarded: discarded.map(|written| &*written.path).collect(),
             policy,
             levels,
             footprint,
@@ -86,8 +89,7 @@ impl<'a> Rights<'a> {
             Verb::Read => (|rules| &rules.read, &[&extra.read, &extra.write]),
             _ => (|rules| &rules.write, &[&extra.write]),
         };
-        let mut writes = self.footprint.writes.iter();
-        let discarded = writes.any(|written| written.discarded && path.starts_with(&written.path));
+        let discarded = path.ancestors().any(|folder| self.discarded.contains(folder));
         if self.policy.protection.find(verb, discarded, spelling, self.levels.scene).is_some() {
             return Right::Restricted;
         }

@@ -3,12 +3,13 @@
 
 mod marks;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use leastwise_shell::{Change, Entry, Kind};
 
 use super::rights::{Access, Right, Rights};
-use super::{Bounds, existing};
+use super::{Bounds, Written, existing};
 use crate::Verb;
 use marks::{Marks, Spelled};
 
@@ -32,6 +33,7 @@ struct Survey<'a> {
     rights: &'a Rights<'a>,
     marks: &'a Marks<'a>,
     toolchains: &'a [PathBuf],
+    edited: HashSet<&'a Path>,
     /// Each path, the level that it would inherit, and its own.
     changes: Vec<(PathBuf, Level, Level)>,
     /// Links that lie outside every grant, and by which one is named.
@@ -56,8 +58,15 @@ pub(super) fn survey(
     bounds: &mut Bounds,
 ) -> Result<(), String> {
     let marks = &Marks::new(rights);
-    let mut survey =
-        Survey { rights, marks, toolchains, changes: Vec::new(), links: Vec::new(), entries: 0 };
+    let mut survey = Survey {
+        rights,
+        marks,
+        toolchains,
+        edited: edited_folders(rights),
+        changes: Vec::new(),
+        links: Vec::new(),
+        entries: 0,
+    };
     let (path, spelled) = (PathBuf::from("/"), Some(&marks.spelled));
     let access = rights.access(&path);
     survey.visit(&Place {
@@ -114,7 +123,7 @@ impl<'a> Survey<'a> {
     fn level(&self, Place { path, kind, access, outer, .. }: &Place) -> Level {
         match (access.read, access.write) {
             (Right::Granted, true) => Level::Write,
-            (Right::Granted, false) if self.is_edited(path) => Level::Write,
+            (Right::Granted, false) if self.edited.contains(&**path) => Level::Write,
             (Right::Granted, false) => Level::Read,
             (_, false) => Level::None,
             // The kernel gives no writing without reading, so what is there already stays hidden.
@@ -130,25 +139,6 @@ impl<'a> Survey<'a> {
                 }
             }
         }
-    }
-
-    /// Making, removing or replacing a name changes its folder. Where the effects are all that the
-    /// command does, that folder is opened, and everything else in it kept read-only.
-    fn is_edited(&self, folder: &Path) -> bool {
-        let writes = &self.rights.footprint.writes;
-        self.rights.is_complete
-            && writes.iter().any(|written| {
-                let mut names = written.path.ancestors();
-                let name = names.find(|name| name.parent() == Some(folder));
-                let is_new =
-                    |name: &Path| matches!(self.rights.disk().entry(name), Ok(Entry::Missing));
-                name.is_some_and(|name| {
-                    let is_folder = matches!(self.rights.disk().entry(name), Ok(Entry::Folder));
-                    let replaced =
-                        name == written.path && (!is_folder || written.change == Change::Remove);
-                    (replaced || is_new(name)) && self.rights.access(name).write
-                })
-            })
     }
 
     fn folder(&mut self, place: &Place<'a>, level: Level) -> bool {
@@ -244,6 +234,20 @@ impl<'a> Survey<'a> {
             self.changes.push((place.path.clone(), place.outer, level));
         }
     }
+}
+
+/// Making, removing or replacing a name changes its folder. Where the effects are all that the
+/// command does, such a folder is opened, and everything else in it kept read-only.
+fn edited_folders<'a>(rights: &Rights<'a>) -> HashSet<&'a Path> {
+    let entry = |path: &Path| rights.disk().entry(path).ok();
+    let edited = |written: &'a Written| {
+        let is_missing = |name: &&Path| entry(name) == Some(Entry::Missing);
+        let created = written.path.ancestors().take_while(is_missing).last();
+        let stays = written.change != Change::Remove && entry(&written.path) == Some(Entry::Folder);
+        let name = created.or((!stays).then_some(&written.path))?;
+        name.parent().filter(|_| rights.access(name).write)
+    };
+    rights.footprint.writes.iter().filter(|_| rights.is_complete).filter_map(edited).collect()
 }
 
 /// The level of a path that needs no special handling.

@@ -28,7 +28,7 @@ const INHERITED: [&str; 9] =
 const WATCHDOG: &str = "trap '' TERM HUP; read -r _; kill -s TERM 0; sleep 1; kill -s KILL 0";
 
 pub enum Process {
-    Group(Group),
+    Group(Box<Group>),
     Confined(Confined),
 }
 
@@ -55,7 +55,7 @@ impl Process {
             let (server, pipes) = Confined::spawn(gate, upstream, launch, env).await?;
             return Ok((Self::Confined(server), pipes));
         }
-        Group::spawn(launch, env).map(|(group, pipes)| (Self::Group(group), pipes))
+        Group::spawn(launch, env).map(|(group, pipes)| (Self::Group(group.into()), pipes))
     }
 
     pub async fn exited(&mut self) -> io::Result<ExitStatus> {
