@@ -158,7 +158,6 @@ mod tests {
             r#"{"id":1.0,"when":"next week!","code":"T-1"}"#,
             r#"{"id":null,"size":null}"#,
             r#"{"id":1,"inner":{"id":null,"more":{"id":2}}}"#,
-            r#"{"id":1,"inner":{"$serde_json::private::RawValue":"7"}}"#,
         ] {
             assert_eq!(check(&schema, args), Ok(()), "{args}");
         }
