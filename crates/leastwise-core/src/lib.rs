@@ -8,6 +8,7 @@ mod call;
 mod decide;
 mod decision;
 pub mod email;
+mod git_config;
 pub mod json;
 mod ownership;
 pub mod policy;

@@ -104,6 +104,11 @@ fn paths() {
         project.link(".codex", "dotfiles/codex");
         project.link("linked/out", "../../outside.txt");
         project.link("innocent", "secret.txt");
+        project.write(
+            ".git/config",
+            "[core]\n\thooksPath = .husky/_ # ours\n[include]\n\tpath = \"../more.ini\"",
+        );
+        project.write("more.ini", "[Core] HooksPath=tools/hooks");
         project.link("hop", "deep/er");
         project.link("alias/.env", "../a.txt");
         project.link("alias/.env.example", "../.env");

@@ -6,8 +6,8 @@ use leastwise_shell::Entry;
 
 use super::Bounds;
 use super::rights::Rights;
+use crate::git_config::{MAX_FILE_BYTES, lines};
 
-const MAX_FILE_BYTES: u64 = 1 << 20;
 const IGNORE_FILE: &str = ".config/git/ignore";
 
 /// The user's settings that are carried in.
@@ -65,18 +65,6 @@ pub fn is_plain_git_config(text: &str) -> bool {
             || (!line.contains("::")
                 && !line.contains(']')
                 && (is_listed(&PLAIN, &section, line) || is_listed(&CARRIED, &section, line)))
-    })
-}
-
-/// Each line with its section's name. A line that opens a section gives what follows the bracket.
-fn lines(text: &str) -> impl Iterator<Item = (String, &str)> {
-    text.lines().scan(String::new(), |section, line| {
-        let mut line = line.trim();
-        if let Some((header, rest)) = line.strip_prefix('[').and_then(|line| line.split_once(']')) {
-            *section = header.split(' ').next().unwrap_or_default().to_ascii_lowercase();
-            line = rest.trim();
-        }
-        Some((section.clone(), line))
     })
 }
 

@@ -224,6 +224,7 @@ fn protection(
         }
     }
     read_only.extend(descriptions);
+    read_only.extend(crate::git_config::named_paths(context.anchors));
     read_only.push(places.policy.clone());
     read_only.extend(places.binary.clone());
     Protection::new(context.anchors, &private, &read_only)
