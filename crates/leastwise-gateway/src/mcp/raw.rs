@@ -28,6 +28,11 @@ impl Members {
         serde_json::from_str(self.text(key)?).ok()
     }
 
+    /// About how many bytes it holds.
+    pub fn size(&self) -> usize {
+        self.0.values().map(|value| value.get().len()).sum()
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)
     }

@@ -45,6 +45,9 @@ fn the_path_names_a_profile_unless_the_token_pins_another() {
     text(&call("--profile talk", "/mcp").ok()["result"]);
     assert_denied(&call("", "/mcp/mute").ok()["result"], "not in the profile");
     assert_denied(&call("", "/mcp").ok()["result"], "no profile");
+    let mistyped = User { path: "/mcp/tlak", ..User::new(&gate, MODERN, "") };
+    let listing = mistyped.start("tools/list", json!({})).answer().json();
+    assert!(listing["error"]["message"].as_str().unwrap().contains("'mute', 'talk'"), "{listing}");
     call("--profile mute", "/mcp/talk").expect(403, "pinned");
 }
 

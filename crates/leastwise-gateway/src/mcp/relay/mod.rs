@@ -14,7 +14,7 @@ use leastwise_core::{Code, Item};
 use tokio::sync::{Mutex, broadcast};
 
 use super::diagnostics::Diagnostics;
-use super::protocol::{Feature, List, Reply};
+use super::protocol::{self, Feature, List, Reply};
 use super::redact;
 use super::request::{Action, Request};
 use super::upstream::{Fleet, Lineup, Services};
@@ -22,6 +22,8 @@ use crate::api::Apis;
 use crate::credentials::Credentials;
 
 const QUEUED_CHANGES: usize = 64;
+/// Searching a larger reply on the async thread would hold up other calls.
+const MAX_REDACTED_INLINE: usize = 64 << 10;
 
 /// Holds nothing about any one client, so many can share it.
 pub struct Relay {
@@ -56,7 +58,13 @@ impl Relay {
 
     /// `None` if the request was cancelled. Run it to its end, so that its outcome is recorded.
     pub async fn serve(&self, request: Request) -> Option<Reply> {
-        Some(redact::reply(self.gate.secrets(), self.dispatch(request).await?))
+        let reply = self.dispatch(request).await?;
+        let (Ok(members) | Err(members)) = &reply;
+        if members.size() <= MAX_REDACTED_INLINE {
+            return Some(redact::reply(self.gate.secrets(), reply));
+        }
+        let redacted = self.ask_gate(|gate| redact::reply(gate.secrets(), reply)).await;
+        Some(redacted.unwrap_or_else(|failure| Ok(protocol::tool_error(&denial(&failure)))))
     }
 
     async fn dispatch(&self, request: Request) -> Option<Reply> {

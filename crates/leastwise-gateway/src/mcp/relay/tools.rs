@@ -41,6 +41,10 @@ impl Relay {
         }
         let lineup = self.lineup().await.serving(caller);
         let policy = &lineup.policy;
+        // An empty list would hide a mistyped profile.
+        policy
+            .check_profile(caller)
+            .map_err(|refusal| protocol::error(code::INVALID_PARAMS, &refusal.reason))?;
         let is_alone = policy.builtins().is_empty() && policy.servers().len() == 1;
         join_all(lineup.servers().map(|(_, upstream)| freshen(upstream, is_alone))).await;
 
