@@ -1,6 +1,7 @@
 //! The one path from a call to a permit.
 
 mod advice;
+mod haste;
 mod outcome;
 mod pinning;
 mod relayed;

@@ -16,7 +16,14 @@ impl Gate {
         call: Call,
         screen: impl FnOnce(&Object) -> Result<(), Decision>,
     ) -> Step {
-        let mut case = Case::new(new_id(), call, self.policy());
+        self.screened(Case::new(new_id(), call, self.policy()), screen)
+    }
+
+    pub(super) fn screened(
+        &self,
+        mut case: Case,
+        screen: impl FnOnce(&Object) -> Result<(), Decision>,
+    ) -> Step {
         let decided = self.gather(&mut case).ok();
         let objection = match &decided {
             Some(decision) if decision.verdict == Verdict::Deny => None,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use leastwise::secrets::Secrets;
-use leastwise::{Builtin, Call, Caller, Decision, Found, Outcome, Permit, Runner, Step};
+use leastwise::{Builtin, Call, Caller, Decision, Found, Gate, Outcome, Permit, Runner, Step};
 use leastwise_core::json::Object;
 use leastwise_core::text::quote;
 
@@ -37,14 +37,10 @@ impl Relay {
         let call = Call { tool, args, caller, ..Call::default() };
         let source = exchange.cancel.or(self.source(&lineup, &call)).await?;
         turn.wait().await;
-        let mut step = self
-            .ask_gate(|gate| match source {
-                Ok((server, listed)) => gate.decide_screened(Call { server, ..call }, |args| {
-                    listed.map_or(Ok(()), |tool| tool.screen(args, gate))
-                }),
-                Err(cause) => Step::Stop(gate.decline(&call, &cause)),
-            })
-            .await;
+        let mut step = match source {
+            Ok((server, listed)) => self.decide(Call { server, ..call }, listed).await,
+            Err(cause) => self.ask_gate(move |gate| Step::Stop(gate.decline(&call, &cause))).await,
+        };
         let ran = loop {
             match step {
                 Err(refusal) | Ok(Step::Stop(refusal)) => break Ran::Denied(refusal),
@@ -63,6 +59,20 @@ impl Relay {
             Ran::Denied(refusal) => Some(Ok(protocol::tool_error(&denial(&refusal)))),
             Ran::Cancelled => None,
         }
+    }
+
+    async fn decide(&self, mut call: Call, listed: Option<Arc<Tool>>) -> Result<Step, Decision> {
+        let screen = move |args: &Object, gate: &Gate| {
+            listed.as_ref().map_or(Ok(()), |tool| tool.screen(args, gate))
+        };
+        if self.pace.is_brisk() {
+            let gate = &*self.gate;
+            match self.pace.timed(|| gate.decide_at_once(call, |args| screen(args, gate))) {
+                Ok(step) => return Ok(step),
+                Err(slow) => call = *slow,
+            }
+        }
+        self.ask_gate(move |gate| gate.decide_screened(call, |args| screen(args, gate))).await
     }
 
     /// The server that offers the tool, and the tool as that server lists it.
@@ -160,7 +170,9 @@ impl Relay {
 
     /// Ends the permit, and gives what may be released.
     pub(super) async fn finish(&self, permit: Permit, ran: Ran) -> Ran {
-        let finishing = self.ask_gate(move |gate| {
+        let has_succeeded = matches!(&ran, Ran::Answered(Ok(result)) if !is_error(result));
+        let is_brief = has_succeeded && !permit.filters_result() && !permit.policy().audit().sync;
+        let finishing = self.ask_gate_here(is_brief, move |gate| {
             let outcome = ran.outcome(gate.secrets());
             match ran {
                 Ran::Answered(Ok(result)) if permit.filters_result() && !is_error(&result) => {

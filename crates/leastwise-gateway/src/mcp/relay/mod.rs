@@ -4,6 +4,7 @@ mod api;
 mod call;
 mod documents;
 mod items;
+mod pace;
 mod tools;
 mod watch;
 
@@ -30,6 +31,7 @@ pub struct Relay {
     gate: Arc<Gate>,
     credentials: Arc<Credentials>,
     apis: Apis,
+    pace: pace::Pace,
     fleet: Mutex<Fleet>,
     changes: broadcast::Sender<Feature>,
     diagnostics: Diagnostics,
@@ -50,6 +52,7 @@ impl Relay {
             gate,
             credentials,
             apis: Apis::default(),
+            pace: pace::Pace::default(),
             fleet: Mutex::new(fleet),
             changes,
             diagnostics,
@@ -112,7 +115,7 @@ impl Relay {
     pub async fn lineup(&self) -> Arc<Lineup> {
         // Locked first, so that an older policy is never adopted after a newer one.
         let mut fleet = self.fleet.lock().await;
-        if let Ok(policy) = self.ask_gate(Gate::policy).await {
+        if let Ok(policy) = self.ask_gate_here(true, Gate::policy).await {
             fleet.follow(policy);
         }
         fleet.lineup()
@@ -120,6 +123,18 @@ impl Relay {
 
     pub async fn close(&self) {
         self.fleet.lock().await.close().await;
+    }
+
+    /// Spares a question that `is_brief` the hop to another thread.
+    async fn ask_gate_here<T: Send + 'static>(
+        &self,
+        is_brief: bool,
+        question: impl FnOnce(&Gate) -> T + Send + 'static,
+    ) -> Result<T, Decision> {
+        match is_brief && self.pace.is_brisk() {
+            true => Ok(self.pace.timed(|| question(&self.gate))),
+            false => self.ask_gate(question).await,
+        }
     }
 
     /// The gate reads the disk and takes locks, so it runs off the async thread.
