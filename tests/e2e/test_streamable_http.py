@@ -3,7 +3,7 @@
 import asyncio
 import json
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, asynccontextmanager
 
 import httpx2
 import pytest
@@ -93,6 +93,15 @@ def test_conformance(project, start, revision, count):
     project.run(BINARY, "audit", "verify")
 
 
+@asynccontextmanager
+async def connect(url, token, mode, accept):
+    headers = {"Authorization": f"Bearer {token}"}
+    async with httpx2.AsyncClient(headers=headers, timeout=60, trust_env=False) as http:
+        transport = streamable_http_client(url, http_client=http)
+        async with Client(transport, mode=mode, elicitation_callback=accept) as session:
+            yield session
+
+
 async def talk_python(client, url, token, calls):
     progress = []
 
@@ -104,15 +113,12 @@ async def talk_python(client, url, token, calls):
         return ElicitResult(action="accept", content={field: f"my {field}"})
 
     mode = "auto" if client.endswith("modern") else "legacy"
-    headers = {"Authorization": f"Bearer {token}"}
-    async with httpx2.AsyncClient(headers=headers, timeout=60, trust_env=False) as http:
-        transport = streamable_http_client(url, http_client=http)
-        async with Client(transport, mode=mode, elicitation_callback=accept) as session:
-            tools = [tool.name for tool in (await session.list_tools()).tools]
-            results = [await session.call_tool(*c, progress_callback=on_progress) for c in calls]
-            texts = [result.content[0].text for result in results]
-            modern = session.protocol_version >= "2026"
-            return {"modern": modern, "tools": tools, "texts": texts, "progress": progress}
+    async with connect(url, token, mode, accept) as session:
+        tools = [tool.name for tool in (await session.list_tools()).tools]
+        results = [await session.call_tool(*c, progress_callback=on_progress) for c in calls]
+        texts = [result.content[0].text for result in results]
+        modern = session.protocol_version >= "2026"
+        return {"modern": modern, "tools": tools, "texts": texts, "progress": progress}
 
 
 @pytest.mark.parametrize("revision", [LEGACY, MODERN])
@@ -146,3 +152,28 @@ def test_official_clients(project, start, client, revision):
     log = map(json.loads, (project.top / "state/audit.log").read_text().splitlines())
     decisions = [line["decision"] for line in log if line["event"] == "decision"]
     assert decisions == ["allow", "allow", "allow", "deny"]
+
+
+def test_questions_on_a_calls_own_stream_reach_their_users_at_once(project, start):
+    gate, _ = serve(project, start, LEGACY, "tools.test_elicitation = {}")
+    users = [f"user{number}" for number in range(4)]
+    tokens = [project.run(BINARY, "token", "--user", user).strip() for user in users]
+
+    async def ask_all():
+        asked, everyone = set(), asyncio.Event()
+
+        async def ask(user, token, mode):
+            async def accept(_context, params):
+                asked.add(user)
+                if len(asked) == len(users):
+                    everyone.set()
+                await asyncio.wait_for(everyone.wait(), 60)
+                return ElicitResult(action="accept", content={"email": f"{user} {params.message}"})
+
+            async with connect(f"{gate}/mcp", token, mode, accept) as session:
+                return await session.call_tool("test_elicitation", {"message": f"for {user}"})
+
+        return await asyncio.gather(*map(ask, users, tokens, ["auto", "legacy"] * 2))
+
+    for user, result in zip(users, asyncio.run(ask_all()), strict=True):
+        assert f"{user} for {user}" in result.content[0].text

@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use leastwise_core::json::{Json, Object};
+use tokio::runtime::Handle;
 use tokio::sync::{Mutex, broadcast};
 
 use super::peer::Fault;
@@ -69,7 +70,8 @@ impl Drop for Interest {
     fn drop(&mut self) {
         let (session, uri) = (Arc::clone(&self.session), std::mem::take(&mut self.uri));
         self.stream.inspect(|id| session.peer.cancel(*id, "unsubscribed".into()));
-        tokio::spawn(async move {
+        let Ok(runtime) = Handle::try_current() else { return };
+        runtime.spawn(async move {
             let mut interests = session.interests.lock().await;
             if interests.get(&uri).is_some_and(|interest| interest.strong_count() == 0) {
                 interests.remove(&uri);

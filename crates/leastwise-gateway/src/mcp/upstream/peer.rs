@@ -213,7 +213,8 @@ impl Peer {
 
     /// Ends one request. Returns whether it was still waiting.
     pub fn settle(&self, id: i64, reply: Result<Reply, Fault>) -> bool {
-        self.forget(id).map(|waiter| waiter.reply.send(reply)).is_some()
+        let may_go_on = reply.as_ref().is_err_and(|fault| !fault.is_unsent());
+        self.forget(id, may_go_on).map(|waiter| waiter.reply.send(reply)).is_some()
     }
 
     /// Fails every request, now and later.
@@ -292,8 +293,14 @@ impl Peer {
         }
     }
 
-    fn forget(&self, id: i64) -> Option<Waiter> {
-        lock(&self.waiting).as_mut().ok()?.remove(&id)
+    /// `may_go_on` if the server could still be working on the request.
+    fn forget(&self, id: i64, may_go_on: bool) -> Option<Waiter> {
+        let mut waiting = lock(&self.waiting);
+        let waiter = waiting.as_mut().ok()?.remove(&id)?;
+        if let Some(audience) = waiter.audience.as_ref().filter(|_| may_go_on) {
+            lock(&self.attribution).abandon(id, audience);
+        }
+        Some(waiter)
     }
 }
 
@@ -310,11 +317,9 @@ impl Outgoing {
 
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
-        let Some(waiter) = self.peer.forget(self.id).filter(|_| self.cancellable) else { return };
-        if let Some(audience) = &waiter.audience {
-            lock(&self.peer.attribution).abandon(self.id, audience);
+        if self.peer.forget(self.id, self.cancellable).is_some() && self.cancellable {
+            self.peer.cancel(self.id, self.cancel.reason().unwrap_or_else(|| "timed out".into()));
         }
-        self.peer.cancel(self.id, self.cancel.reason().unwrap_or_else(|| "timed out".into()));
     }
 }
 
