@@ -190,3 +190,17 @@ fn a_drain_finishes_calls_ends_streams_and_leaves_no_server() {
     let server = Pid::from_raw(starts(&gate.project, "a")[0] as i32).unwrap();
     assert!(test_kill_process(server).is_err());
 }
+
+#[test]
+fn a_decision_that_needs_a_folder_listed_is_made_in_full_and_recorded_once() {
+    let tool_entry = server("a", LEGACY, "tools.env.args.command = 'shell'");
+    let rules = "allow.read = ['.']\nallow.run = ['cat']\ndeny.read = ['**/*.key']\n";
+    let gate = Serving::new(&format!("{rules}{tool_entry}"));
+    gate.project.write("open/a.txt", "");
+    gate.project.write("shut/a.key", "");
+    let ana = User::new(&gate, MODERN, "");
+    let run = |command| ana.call(tool("env", json!({ "command": command }))).ok()["result"].take();
+    text(&run("cat open/*"));
+    assert_denied(&run("cat shut/*"), "shut");
+    assert_eq!(pluck(&logged(&gate.project, "decision"), "decision"), ["allow", "deny"]);
+}
