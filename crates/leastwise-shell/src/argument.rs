@@ -71,6 +71,11 @@ impl Argument {
         Self { text: text.into(), certainty: self.certainty.clone(), never_none: self.never_none }
     }
 
+    /// As shell text, with a variable that is never known for the part that is not.
+    pub fn as_script(&self) -> String {
+        self.value().map_or_else(|| format!("{}${{_}}", self.text), str::to_owned)
+    }
+
     /// Why this cannot stand where `role` does, and what to do.
     pub fn doubt(&self, role: &str) -> String {
         let source = match &self.certainty {

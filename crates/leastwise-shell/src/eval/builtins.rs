@@ -188,6 +188,8 @@ impl Evaluator<'_> {
         let rest = rest.strip_prefix(&[Argument::known("--")]).unwrap_or(rest);
         if let Some(unclear) = rest.iter().find(|word| word.certainty != Certainty::Known) {
             self.undetermined(unclear.doubt("any command for `eval`"));
+            let words: Vec<String> = rest.iter().map(Argument::as_script).collect();
+            self.inner_script(&words.join(" "), self.dialect, world.clone());
             return Outcome::either(vec![world]);
         }
         let words: Vec<&str> = rest.iter().map(|word| word.text.as_str()).collect();
@@ -296,6 +298,11 @@ impl Evaluator<'_> {
     fn printf_variable(&mut self, rest: &[Argument], world: &mut World) {
         let mut words = rest.iter();
         while let Some(word) = words.next() {
+            let is_format = !word.text.is_empty() && !word.text.starts_with('-');
+            // With no word after the format, there is no variable to set.
+            if is_format && word.is_single() && words.len() == 0 {
+                return;
+            }
             let Some(text) = self.require(word, "an option of `printf`") else { return };
             match text.strip_prefix("-v") {
                 Some("") => words

@@ -17,10 +17,19 @@ fn is_binary(operator: &str) -> bool {
     COMPARES_FILES.iter().chain(&COMPARES_NUMBERS).chain(&COMPARES_TEXT).any(|op| *op == operator)
 }
 
+/// Whether a test, as written, compares numbers and looks at no file.
+pub(super) fn compares_numbers(words: &[Word]) -> bool {
+    let mut operators = words.iter().filter_map(|word| bare(word));
+    operators.clone().any(|word| COMPARES_NUMBERS.contains(&word))
+        && !operators.any(|word| tests_file(word) || COMPARES_FILES.contains(&word))
+}
+
 impl Evaluator<'_> {
     pub(super) fn double_brackets(&mut self, words: &[Word], world: &mut World) {
-        let values: Vec<Argument> =
-            words.iter().map(|word| self.expand_single(word, world)).collect();
+        let compares = compares_numbers(words);
+        let values: Vec<Argument> = self.comparing(compares, |this| {
+            words.iter().map(|word| this.expand_single(word, world)).collect()
+        });
         for (at, word) in words.iter().enumerate() {
             let Some(operator) = bare(word) else { continue };
             let (left, right) =

@@ -119,7 +119,8 @@ impl Evaluator<'_> {
         self.output = Stream::Unknown;
         // Bash turns `set -e` off in here.
         let world = World { exits_on_error: false, ..world.clone() };
-        self.deeper(|this| this.subshell(|this| this.list(list, vec![world])));
+        let follow = |this: &mut Self| this.subshell(|this| this.list(list, vec![world]));
+        self.comparing(false, |this| this.deeper(follow));
         self.span = span;
         match list.as_slice() {
             [only] if only.rest.is_empty() && !only.background => self.output.clone(),

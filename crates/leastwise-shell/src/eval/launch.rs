@@ -124,6 +124,15 @@ impl Evaluator<'_> {
             return readers::printed(name, words, world)
                 .unwrap_or_else(|| readers::prints_number(&parsed));
         }
+        let only_explains = matches!(words, [only]
+            if only.certainty == Certainty::Known && matches!(&*only.text, "--help" | "--version"));
+        // The options are looked through again for each operand.
+        let (options, operands) = (parsed.options.len(), parsed.operands.len());
+        if (only_explains && !description.opaque)
+            || !self.spend(options.saturating_mul(operands + options / 16) / 4)
+        {
+            return Stream::Unknown;
+        }
         if description.reader != Some(Reader::Find) {
             parsed.problems.iter().take(4).for_each(|problem| self.report(name, problem));
         }
@@ -135,6 +144,9 @@ impl Evaluator<'_> {
         }
         if (description.opaque || name == "git") && !moved {
             self.touch(&Argument::known("."), Touch::Read, None, &world);
+        }
+        if name == "git" {
+            self.doubt_bare_repository(&world);
         }
         let before = self.effects.len();
         let call = Call { name, words, mode: parsed.mode(), parsed, world, input };

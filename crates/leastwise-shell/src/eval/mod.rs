@@ -35,6 +35,8 @@ pub struct Evaluator<'a> {
     pub dialect: Dialect,
     /// Folder entries that may still be looked at.
     pub entries_left: usize,
+    /// In a test or in arithmetic, where a count that is missing does no harm.
+    pub compares: bool,
     effects: Vec<Effect>,
     work_left: usize,
     depth: usize,
@@ -62,6 +64,7 @@ impl<'a> Evaluator<'a> {
             span: 0..0,
             dialect: Dialect::Bash,
             entries_left: limits::LISTED_ENTRIES,
+            compares: false,
             effects: Vec::new(),
             work_left: limits::WORK,
             depth: 0,
@@ -118,6 +121,8 @@ impl<'a> Evaluator<'a> {
         if let Some(error) = error {
             self.span = error.span;
             self.undetermined(error.message);
+        } else if list.is_empty() {
+            self.undetermined("there is no command here, only blanks or comments; write one");
         }
         outcome
     }

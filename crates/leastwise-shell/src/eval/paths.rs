@@ -159,6 +159,24 @@ impl Evaluator<'_> {
                 self.touch(&Argument::known(text), Touch::Read, None, world);
             }
         }
+        self.guess_pieces(text, world);
+    }
+
+    /// The paths in `../a.py:3`, `html:../out` and `a.txt,b.txt`.
+    fn guess_pieces(&mut self, text: &str, world: &World) {
+        const SEPARATORS: [char; 3] = [':', ',', '='];
+        let is_prose = text.len() > 4096 || text.contains([' ', '\n']) || text.contains("://");
+        if is_prose || !text.contains(SEPARATORS) {
+            return;
+        }
+        for (at, piece) in text.split(SEPARATORS).enumerate() {
+            // In `./data:/data`, the later path is on another machine.
+            let is_local = !matches!(piece, "" | ".") && (at == 0 || !piece.starts_with('/'));
+            let exists = || world.absolute(piece).is_some_and(|p| self.kind(&p, false).is_some());
+            if (piece.contains("../") || (is_local && exists())) && self.spend(0) {
+                self.touch(&Argument::known(piece), Touch::Read, None, world);
+            }
+        }
     }
 
     fn is_plainly_path(&self, text: &str, world: &World) -> bool {

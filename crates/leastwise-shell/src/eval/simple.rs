@@ -1,9 +1,10 @@
 //! A simple command: its words, redirections and assignments, in the order bash takes them.
 
+use super::conditions::compares_numbers;
 use super::world::{self, Outcome, Value, World};
 use super::{Evaluator, Stream};
 use crate::argument::Argument;
-use crate::syntax::{Assigned, Assignment, Dialect, Part, Redirect, Word, bare, is_name};
+use crate::syntax::{Assigned, Assignment, Dialect, Part, Redirect, Target, Word, bare, is_name};
 
 impl Evaluator<'_> {
     pub(super) fn simple(
@@ -38,7 +39,10 @@ impl Evaluator<'_> {
         if let (Some(write), Stream::Text(text)) = (streams.sole_write, &self.output) {
             self.history.set_text(write, text.clone());
         }
-        if streams.output_diverted {
+        // An input that cannot be opened leaves a count missing, which it may be anyway.
+        let keeps_count = matches!(self.output, Stream::Count)
+            && matches!(redirects, [Redirect { descriptor: None, target: Target::Read(_), .. }]);
+        if streams.output_diverted && !keeps_count {
             self.output = Stream::Unknown;
         }
         world::add(&mut outcome.failed, before);
@@ -49,7 +53,8 @@ impl Evaluator<'_> {
     fn command_words(&mut self, words: &[Word], world: &mut World) -> Vec<Argument> {
         let first = words.first().and_then(|word| bare(word));
         if !matches!(first, Some("export" | "declare" | "typeset" | "local" | "readonly")) {
-            return self.expand_words(words, world);
+            let compares = matches!(first, Some("[" | "test")) && compares_numbers(words);
+            return self.comparing(compares, |this| this.expand_words(words, world));
         }
         let mut arguments = Vec::new();
         for word in words {

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::{Evaluator, Use, World};
 use crate::argument::Argument;
 use crate::readers::Search;
+use crate::walk::Selection;
 use crate::{Entry, Filter, Kind, Visit, limits, resolve, walk};
 
 #[derive(Clone, Default)]
@@ -17,6 +18,8 @@ pub enum Stream {
     Text(Rc<str>),
     File(Rc<Path>),
     Number,
+    /// A number, perhaps after blanks, or nothing.
+    Count,
     Names(Rc<Listing>),
     /// The rest of what a `while read` loop is going through.
     Loop,
@@ -96,7 +99,9 @@ impl Evaluator<'_> {
         let mut complete = !self.history.changed_ignore_files();
         let mut visit = |path: &Path, kind| {
             self.entries_left = self.entries_left.saturating_sub(1);
-            if kind != Kind::Folder {
+            // Git lists links, and a search passes over them.
+            if kind == Kind::File || (kind == Kind::Link && filter.selection == Selection::Tracked)
+            {
                 names.extend(path.strip_prefix(&real.real).map(Path::to_owned));
             }
             complete &= self.entries_left > 0

@@ -15,6 +15,8 @@ pub const FOLDER_STACK: &str = " stack";
 pub enum Value {
     Text(Rc<str>),
     Number,
+    /// A number, perhaps after blanks, or nothing.
+    Count,
     Array(Rc<[Argument]>),
     /// Some of these, one on each line.
     Lines(Rc<[Argument]>),
@@ -55,7 +57,7 @@ impl Value {
     pub fn is_number(&self) -> bool {
         match self {
             Self::Text(text) => text.parse::<i64>().is_ok(),
-            other => *other == Self::Number,
+            other => matches!(other, Self::Number | Self::Count),
         }
     }
 }

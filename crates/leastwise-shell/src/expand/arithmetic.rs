@@ -38,7 +38,7 @@ impl Evaluator<'_> {
 
     /// The value, if it is known.
     pub fn arithmetic(&mut self, word: &Word, world: &mut World) -> Option<i64> {
-        let expression = self.expand_single(word, world);
+        let expression = self.comparing(true, |this| this.expand_single(word, world));
         let text = expression.text.as_str();
         let is_exact = expression.certainty == Certainty::Known;
         let mut is_safe = is_exact || expression.certainty == Certainty::Numbered;

@@ -51,7 +51,7 @@ impl Evaluator<'_> {
         }
         let names: Vec<&str> = pattern.split('/').collect();
         let mut paths = vec![String::new()];
-        let (mut is_exact, mut must_check) = (true, false);
+        let (mut is_exact, mut must_check, mut is_named) = (true, false, true);
         for (at, &text) in names.iter().enumerate() {
             let slash = if at + 1 < names.len() { "/" } else { "" };
             let name = Pattern::new(text);
@@ -72,6 +72,7 @@ impl Evaluator<'_> {
             }
             for folder in &paths {
                 let mut children = self.listed(folder, world)?;
+                let (has_names, before) = (!children.is_empty(), next.len());
                 if name.starts_with_dot() {
                     // Before bash 5.2, and in `sh`, a pattern can match these two.
                     children.extend([".", ".."].map(|dots| (dots.to_owned(), Kind::Folder)));
@@ -87,7 +88,13 @@ impl Evaluator<'_> {
                         next.push(format!("{folder}{child}{slash}"));
                     }
                 }
+                // A folder that a wildcard chose shows nothing unless a name in it matches.
+                if has_names && (is_named || next.len() > before) {
+                    let written = if folder.is_empty() { "." } else { folder };
+                    self.access(&world.absolute(written)?, written, Touch::Read, None);
+                }
             }
+            is_named = false;
             next.sort_unstable();
             next.dedup();
             (paths, must_check) = (next, false);
@@ -98,16 +105,11 @@ impl Evaluator<'_> {
         Some((paths, is_exact))
     }
 
-    /// Listing a folder's names reads the folder.
     fn listed(&mut self, folder: &str, world: &World) -> Option<Vec<(String, Kind)>> {
         let written = if folder.is_empty() { "." } else { folder };
         let path = world.absolute(written)?;
         self.record(Use::Listing, &path, written);
-        let children = self.children(&path)?;
-        if !children.is_empty() {
-            self.access(&path, written, Touch::Read, None);
-        }
-        Some(children)
+        self.children(&path)
     }
 
     fn folders_beneath(&mut self, mut pending: Vec<String>, world: &World) -> Option<Vec<String>> {

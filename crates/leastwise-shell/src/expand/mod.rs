@@ -93,6 +93,14 @@ impl Evaluator<'_> {
         }
     }
 
+    /// Sets whether the words that `expand` meets are only compared or computed with.
+    pub fn comparing<T>(&mut self, compares: bool, expand: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.compares, compares);
+        let result = expand(self);
+        self.compares = outer;
+        result
+    }
+
     /// Expands a word where bash neither splits it nor matches it against files.
     pub fn expand_single(&mut self, word: &[Part], world: &mut World) -> Argument {
         self.unsplit(word, Tildes::Word, world).argument
@@ -223,8 +231,9 @@ impl Evaluator<'_> {
                 items.iter().map(|i| 1 + i.text.len() / 16).sum()
             }
             Value::Partial(partial) => partial.text.len() / 16,
-            Value::Number | Value::Unknown => 0,
+            Value::Number | Value::Count | Value::Unknown => 0,
         };
+        let value = if self.compares && *value == Value::Count { &Value::Number } else { value };
         fields.add_value(if self.spend(size) { value } else { &Value::Unknown }, quoted, source);
     }
 
@@ -235,6 +244,7 @@ impl Evaluator<'_> {
                 Value::Text(text.trim_end_matches('\n').into())
             }
             Stream::Number => Value::Number,
+            Stream::Count => Value::Count,
             Stream::Names(_) => {
                 self.records(output, '\n').map_or(Value::Unknown, |n| Value::Lines(n.into()))
             }

@@ -50,7 +50,8 @@ impl Evaluator<'_> {
         let may_load = ["#", "module", "import", "include"]
             .iter()
             .any(|start| text.trim_start().starts_with(start));
-        if may_load && (text.contains("import") || text.contains("include")) {
+        let imports = may_load && (text.contains("import") || text.contains("include"));
+        if imports || text.contains("modulemeta") {
             self.undetermined("the `jq` program loads other files; pass them with `--slurpfile`");
         }
     }

@@ -11,12 +11,30 @@ use crate::walk::{Rule, Selection};
 const MOST_RULES: usize = 256;
 
 /// No narrower than ripgrep's own lists.
-const TYPES: [(&str, &str); 15] = [
+const TYPES: [(&str, &str); 33] = [
     ("c", "*.[chH] *.[chH].in *.cats"),
     (
         "cpp",
         "*.[ChH] *.[ChH].in *.cc *.cc.in *.hh *.hh.in *.[ch]pp *.[ch]pp.in *.[ch]xx *.[ch]xx.in *.inl",
     ),
+    ("config", "*.cfg *.conf *.config *.ini"),
+    ("cs csharp", "*.cs"),
+    ("csv", "*.csv"),
+    ("dart", "*.dart"),
+    ("docker", "*Dockerfile*"),
+    ("elixir", "*.eex *.ex *.exs *.heex *.leex *.livemd"),
+    ("kotlin", "*.kt *.kts"),
+    ("lua", "*.lua"),
+    ("php", "*.php *.php[3-8] *.pht *.phtml"),
+    ("protobuf", "*.proto"),
+    ("rst", "*.rst"),
+    ("ruby", "*.gemspec *.rb *.rbw *.rake .irbrc Gemfile Rakefile config.ru"),
+    ("scala", "*.sbt *.scala"),
+    ("sql", "*.psql *.sql"),
+    ("svelte", "*.svelte *.svelte.ts"),
+    ("swift", "*.swift"),
+    ("vue", "*.vue"),
+    ("xml", "*.dtd *.rng *.sch *.xhtml *.xjb *.xml *.xml.dist *.xsd *.xsl *.xslt"),
     ("css", "*.css *.scss"),
     ("go", "*.go"),
     ("html", "*.htm *.html *.ejs"),

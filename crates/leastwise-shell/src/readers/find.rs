@@ -68,6 +68,9 @@ impl Evaluator<'_> {
         reader.whole();
         let Reader { search, steps, files, mut separators, problem, .. } = reader;
         problem.into_iter().for_each(|problem| self.undetermined(problem));
+        for root in search.roots.iter().filter(|_| search.follows_links) {
+            self.linked_folders(root, search.max_depth, &call.world);
+        }
         files
             .into_iter()
             .for_each(|(file, touch)| drop(self.touch(file, touch, None, &call.world)));

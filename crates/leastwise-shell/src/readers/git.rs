@@ -6,7 +6,7 @@ use crate::eval::{Alteration, Call, Evaluator, Touch, World, excerpt};
 use crate::pattern::{Pattern, has_wildcard};
 use crate::programs::Role;
 use crate::walk::{Repository, Rule, Selection};
-use crate::{Action, Filter, resolve};
+use crate::{Action, Entry, Filter, resolve};
 
 const HARMLESS_SETTINGS: &str = "user.name user.email core.quotepath core.autocrlf core.filemode \
     core.abbrev core.safecrlf init.defaultbranch log.date log.decorate diff.renames diff.noprefix \
@@ -19,7 +19,38 @@ fn excluded(text: &str) -> Option<&str> {
     [":!", ":^", ":(exclude)"].iter().find_map(|magic| text.strip_prefix(magic))
 }
 
+/// For `:/name` and `:(magic)name`: whether it starts from the top folder, and the name.
+fn without_magic(text: &str) -> (bool, &str) {
+    match text.strip_prefix(":(").and_then(|rest| rest.split_once(')')) {
+        Some((magic, name)) => (magic.split(',').any(|word| word == "top"), name),
+        None => (text.starts_with(":/"), text.trim_start_matches([':', '/'])),
+    }
+}
+
 impl Evaluator<'_> {
+    /// Git takes any folder with a `HEAD` for a bare repository, and obeys the `config` beside
+    /// it. Only the one in `.git` is protected.
+    pub fn doubt_bare_repository(&mut self, world: &World) {
+        let disk = self.context.disk;
+        let Some(Ok(cwd)) = world.cwd.as_ref().map(|cwd| resolve(disk, cwd, true)) else { return };
+        for folder in cwd.real.ancestors().filter(|folder| !folder.ends_with(".git")) {
+            let mut has = |name: &str| {
+                let path = folder.join(name);
+                disk.entry(&path).is_ok_and(|entry| entry != Entry::Missing)
+                    || !self.written_beneath(&path).is_empty()
+            };
+            if has("HEAD") && (has("config") || has("commondir")) {
+                return self.undetermined(
+                    "this folder may be a bare repository, whose settings can run programs; \
+                     run git in a working tree",
+                );
+            }
+            if Repository::at(disk, folder).is_some_and(|found| found.is_whole(disk)) {
+                return;
+            }
+        }
+    }
+
     pub(super) fn repository(&self, world: &World) -> Option<Repository> {
         let cwd = resolve(self.context.disk, world.cwd.as_ref()?, true).ok()?;
         Repository::enclosing(self.context.disk, &cwd.real)
@@ -61,6 +92,8 @@ impl Evaluator<'_> {
     pub(super) fn pathspecs(&mut self, role: Role, first: usize, call: &Call) {
         let (parsed, world) = (&call.parsed, &call.world);
         let mut filter = Filter { selection: selection(call.mode.files), ..Filter::default() };
+        let subcommand = parsed.leading.first().and_then(|word| word.text.as_deref());
+        let takes_no_revision = matches!(subcommand, Some("add" | "commit" | "status"));
         let (mut paths, mut has_revision, mut has_object) = (Vec::new(), false, false);
         for (at, operand) in parsed.operands.iter().enumerate().skip(first) {
             let Some(text) = operand.value() else {
@@ -70,6 +103,7 @@ impl Evaluator<'_> {
             let exists =
                 || world.absolute(text).is_some_and(|path| self.kind(&path, false).is_some());
             let is_path = call.mode.default.is_none()
+                || takes_no_revision
                 || parsed.before_dashes.map_or_else(
                     || has_wildcard(text) || text.starts_with(":(") || exists(),
                     |dashes| at >= dashes,
@@ -136,7 +170,16 @@ impl Evaluator<'_> {
         let plain = prefix(text).filter(|_| text.len() <= 256);
         let root = match &plain {
             _ if word.value().is_none() => word.clone(),
-            _ if text.starts_with(':') => Argument::known(self.top(world)),
+            _ if text.starts_with(':') => {
+                let top = self.top(world);
+                // It may name a file that is no longer tracked.
+                let (from_top, name) = without_magic(text);
+                if !name.is_empty() {
+                    let path = if from_top { format!("{top}/{name}") } else { name.to_owned() };
+                    self.touch(&Argument::known(path), Touch::ReadLink, None, world);
+                }
+                Argument::known(top)
+            }
             None if is_pattern => Argument::known(self.top(world)),
             Some(plain) if is_pattern => {
                 let pattern = Pattern::new(plain.trim_end_matches('/'));

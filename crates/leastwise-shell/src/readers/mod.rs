@@ -4,6 +4,7 @@ mod awk;
 mod filter;
 mod find;
 mod git;
+mod listing;
 mod output;
 mod patching;
 mod push;

@@ -22,6 +22,22 @@ pub fn prints_number(parsed: &Parsed) -> Stream {
     }
 }
 
+/// `wc -l` on its input, or `grep -c` on one file: neither prints a name.
+fn prints_count(call: &Call, files: &[Argument]) -> bool {
+    let parsed = &call.parsed;
+    let only = |names| parsed.options.iter().all(|given| given.is(names));
+    parsed.problems.is_empty()
+        && match (call.name, files) {
+            ("wc", []) => parsed.options.len() == 1 && only("-l -c -m -w -L"),
+            ("grep", [] | [_]) => {
+                files.iter().all(Argument::is_single)
+                    && parsed.has("-c")
+                    && only("-c -e -i -v -w -x -s -E -F -P")
+            }
+            _ => false,
+        }
+}
+
 /// The output of `echo` and its like, when every version gives the same.
 pub fn printed(name: &str, words: &[Argument], world: &World) -> Option<Stream> {
     let texts: Vec<&str> = words.iter().map(Argument::value).collect::<Option<_>>()?;
@@ -119,6 +135,7 @@ impl Evaluator<'_> {
         let parsed = &call.parsed;
         let reads_input = files.is_empty() && default.is_none();
         match (call.mode.prints.filter(|_| parsed.problems.is_empty()), &call.input) {
+            _ if prints_count(call, files) => Stream::Count,
             (Some(Prints::Input), Stream::Loop) => Stream::Unknown,
             (Some(Prints::Input), input) if reads_input && parsed.options.is_empty() => {
                 input.clone()

@@ -131,6 +131,12 @@ impl Evaluator<'_> {
                 touch(self, Touch::Write);
                 self.backup(word, call);
             }
+            Role::Name if call.mode.follows_links == Some(true) => {
+                self.touch(word, Touch::Read, None, world);
+                if call.mode.recursive == Some(true) {
+                    self.linked_folders(word, None, world);
+                }
+            }
             Role::Name => self.look_at(word, world),
             Role::Mkdir => {
                 // With `-p`, the folders before each `..` are made too.

@@ -42,6 +42,9 @@ impl Evaluator<'_> {
         if call.name != "env" || rest.len() < operands.len() || call.parsed.has("-i -u") {
             world.set("HOME", Value::Unknown);
         }
+        for text in call.parsed.values("--split-string") {
+            self.child_script(&format!("env {}", text.as_script()), Dialect::Posix, &[], &world);
+        }
         while let Some((first, after)) = rest.split_first()
             && self.assign_argument(first, true, &mut world)
         {
@@ -86,7 +89,9 @@ impl Evaluator<'_> {
         }
         let positional =
             if parsed.has("-c") { parsed.operands.get(1..).unwrap_or_default() } else { &[] };
-        for script in scripts.unwrap_or_default() {
+        let start = parsed.operands.first().filter(|_| parsed.has("-c"));
+        let known_part = || start.map(|script| script.as_script().into()).into_iter().collect();
+        for script in scripts.unwrap_or_else(known_part) {
             self.child_script(&script, dialect, positional, &call.world);
         }
     }

@@ -170,7 +170,8 @@ impl Parser<'_> {
             && matches!(word.last(), Some(Part::Bare(text)) if text.ends_with('}'))
             && bare(&word) != Some("{}");
         if names_descriptor {
-            return Err(self.refuse("`{name}>` is not supported; use a numbered descriptor"));
+            let reason = "`{name}>` is not supported; use a numbered descriptor";
+            return Ok(vec![Part::Unsupported(reason, word)]);
         }
         Ok(word)
     }

@@ -102,9 +102,10 @@ impl Parser<'_> {
                 self.refuse("a substitution spans lines before a heredoc's body; join them")
             );
         }
+        let is_alone = self.heredocs.len() == 1;
         for heredoc in std::mem::take(&mut self.heredocs) {
             let start = self.at;
-            let text = self.heredoc_text(&heredoc)?;
+            let text = self.heredoc_text(&heredoc, is_alone)?;
             let word = if heredoc.quoted {
                 vec![Part::Quoted(text)]
             } else {
@@ -115,9 +116,10 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn heredoc_text(&mut self, heredoc: &PendingHeredoc) -> Parse<String> {
+    fn heredoc_text(&mut self, heredoc: &PendingHeredoc, is_alone: bool) -> Parse<String> {
         let mut text = String::new();
         while !self.rest().is_empty() {
+            let start = self.at;
             let (whole, joined) = self.heredoc_line(!heredoc.quoted);
             let line = if heredoc.strips_tabs { whole.trim_start_matches('\t') } else { &whole };
             if line == heredoc.delimiter || whole == heredoc.delimiter {
@@ -129,6 +131,12 @@ impl Parser<'_> {
             // Inside a substitution, bash also ends the body at such a line.
             let closes = line.strip_prefix(&heredoc.delimiter).is_some_and(|s| s.contains(')'));
             if closes && self.substitution.is_some() {
+                let after = line.get(heredoc.delimiter.len()..).unwrap_or_default();
+                if is_alone && !joined && after == ")\"" {
+                    self.bash_only("a delimiter joined to `)`")?;
+                    self.at = start + whole.len() - after.len();
+                    break;
+                }
                 return Err(self.refuse("put a heredoc's delimiter and `)` on separate lines"));
             }
             text.push_str(line);

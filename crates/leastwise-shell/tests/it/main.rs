@@ -3,6 +3,7 @@
 mod bounds;
 mod descriptions;
 mod git;
+mod judgements;
 mod oracle;
 mod patch;
 mod run_patterns;
