@@ -132,7 +132,7 @@ impl Parser<'_> {
             let closes = line.strip_prefix(&heredoc.delimiter).is_some_and(|s| s.contains(')'));
             if closes && self.substitution.is_some() {
                 let after = line.get(heredoc.delimiter.len()..).unwrap_or_default();
-                if is_alone && !joined && after == ")\"" {
+                if is_alone && !joined && after.starts_with(")\"") {
                     self.bash_only("a delimiter joined to `)`")?;
                     self.at = start + whole.len() - after.len();
                     break;

@@ -101,7 +101,7 @@ fn these_are_worked_out() {
         "git commit -m \"$(cat <<'E'\nit's done\nE)\"",
     ];
     check(false, &commands.map(|command| (command, "?")));
-    check(true, &[("echo \"$(cat <<'E'\nx\nE)\"\ntouch x", "run touch")]);
+    check(true, &[("echo \"$(cat <<'E'\nx\nE)\" && touch x", "run touch")]);
 }
 
 #[test]
