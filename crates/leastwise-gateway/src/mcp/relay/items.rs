@@ -48,8 +48,8 @@ impl Relay {
         );
         let (mut entries, mut next) = (Vec::new(), Cursors::new());
         for (server, upstream, page) in join_all(requests).await {
-            let page =
-                page.unwrap_or_else(|_| Err(Fault(format!("is slow to answer {}", list.method))));
+            let page = page
+                .unwrap_or_else(|_| Err(Fault::new(format!("is slow to answer {}", list.method))));
             let page = match page {
                 Ok(page) => page,
                 Err(fault) => {

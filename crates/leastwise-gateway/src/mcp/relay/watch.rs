@@ -75,7 +75,8 @@ impl Relay {
             Some(upstream) => {
                 let opening = async { Feed::open(upstream.session().await?, uri).await };
                 let opened = timeout(PATIENCE, opening).await;
-                let opened = opened.unwrap_or_else(|_| Err(Fault("is slow to subscribe".into())));
+                let opened =
+                    opened.unwrap_or_else(|_| Err(Fault::new("is slow to subscribe".into())));
                 opened.map_err(|fault| upstream.blame(&fault))
             }
             None => Err("The policy changed while this was judged; send it again.".into()),

@@ -116,8 +116,8 @@ pub async fn answers(
     });
     match elicitations.collect::<Option<Vec<_>>>() {
         Some(asked) if asked.len() <= MAX_QUESTIONS => ask(exchange, secrets, asked).await,
-        Some(_) => Err(Fault(format!("asked over {MAX_QUESTIONS} questions at once"))),
-        None => Err(Fault("asked for input of a kind that the gateway does not carry".into())),
+        Some(_) => Err(Fault::new(format!("asked over {MAX_QUESTIONS} questions at once"))),
+        None => Err(Fault::new("asked for input of a kind that the gateway does not carry".into())),
     }
 }
 
@@ -126,7 +126,7 @@ async fn ask(
     secrets: &Secrets,
     asked: Vec<(String, Members)>,
 ) -> Result<Object, Fault> {
-    let but = |cause| Fault(format!("asked for input, but {cause}"));
+    let but = |cause| Fault::new(format!("asked for input, but {cause}"));
     let reach = exchange.reach().ok_or_else(|| but("the question cannot be filtered"))?;
     if asked.iter().any(|(key, _)| secrets.redact(key) != key.as_str()) {
         return Err(but("named its question with a secret"));

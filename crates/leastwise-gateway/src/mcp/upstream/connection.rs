@@ -63,7 +63,7 @@ impl Connection {
             while !upstream.running().is_some_and(|session| session.is_idle()) {
                 sleep(IDLE_POLL).await;
             }
-            Some(Fault(cause.into()))
+            Some(Fault::new(cause.into()))
         };
         tokio::select! {
             fault = connection.ended() => fault,

@@ -80,7 +80,9 @@ enum Phase {
 impl Upstream {
     fn new(server: &Server, owner: Option<Caller>, services: &Services) -> Self {
         let phase = match server.is_per_user() {
-            true => Phase::Down { fault: Fault("needs a user".into()), restart: Instant::now() },
+            true => {
+                Phase::Down { fault: Fault::new("needs a user".into()), restart: Instant::now() }
+            }
             false => Phase::Starting,
         };
         let state = State { phase, tools: None, has_failed: false, starts: 0, is_wanted: false };
@@ -179,7 +181,7 @@ impl Upstream {
                     let wait = restart.saturating_duration_since(Instant::now());
                     if saw_start || wait > RESTART_WAIT {
                         let seconds = wait.as_secs() + 1;
-                        return Err(Fault(format!("{}, and restarts within {seconds}s", fault.0)));
+                        return Err(Fault::new(format!("{fault}, and restarts within {seconds}s")));
                     }
                 }
                 Phase::Retired => return Err(stopped()),
@@ -218,7 +220,7 @@ impl Upstream {
     }
 
     pub fn blame(&self, fault: &Fault) -> String {
-        format!("The server {} {}", quote(&self.name), fault.0)
+        format!("The server {} {fault}", quote(&self.name))
     }
 
     fn enter(&self, phase: Phase) {
@@ -260,5 +262,5 @@ impl Upstream {
 }
 
 fn stopped() -> Fault {
-    Fault("was stopped because the policy changed".into())
+    Fault::new("was stopped because the policy changed".into())
 }

@@ -32,23 +32,34 @@ const MAX_ASIDE_BYTES: usize = 64 << 10;
 
 /// Why a server gave no answer, worded to follow its name: "exited (signal: 9)".
 #[derive(Clone, Debug, PartialEq)]
-pub struct Fault(pub String);
+pub struct Fault {
+    cause: String,
+    /// The server is known not to have acted on the request.
+    is_unsent: bool,
+}
 
 impl Fault {
-    /// Ends the fault of a request that the server is known not to have acted on.
-    const UNSENT: &str = "; nothing was run";
+    pub fn new(cause: String) -> Self {
+        Self { cause, is_unsent: false }
+    }
 
     pub fn unsent(cause: &str) -> Self {
-        Self(format!("{cause}{}", Self::UNSENT))
+        Self { cause: cause.into(), is_unsent: true }
     }
 
     /// For a later round of a call, whose first has run.
     pub fn after_a_round(self) -> Self {
-        Self(self.0.trim_end_matches(Self::UNSENT).into())
+        Self::new(self.cause)
     }
 
     pub fn is_unsent(&self) -> bool {
-        self.0.ends_with(Self::UNSENT)
+        self.is_unsent
+    }
+}
+
+impl std::fmt::Display for Fault {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}{}", self.cause, if self.is_unsent { "; nothing was run" } else { "" })
     }
 }
 
@@ -131,13 +142,13 @@ impl Peer {
             .map_err(|end| end.clone())?
             .insert(id, Waiter { reply, asides, audience });
         let mut pending = Pending { peer: self, id, cancellable: false, cancel: &exchange.cancel };
-        let silent = |_| Fault(format!("did not answer within {patience:?}"));
+        let silent = |_| Fault::new(format!("did not answer within {patience:?}"));
 
         let posting = pin!(self.send(id, method, params, patience).await.map_err(silent)?);
         pending.cancellable = method != "initialize";
         let secrets = &self.voice.secrets;
         asides::pass_on(arrived, posting, exchange, secrets, patience).await.map_err(silent)?;
-        replied.try_recv().unwrap_or_else(|_| Err(Fault("was stopped".into())))
+        replied.try_recv().unwrap_or_else(|_| Err(Fault::new("was stopped".into())))
     }
 
     /// Queues a request for a pipe. Over HTTP it gives the work of posting it and reading the
@@ -204,7 +215,7 @@ impl Peer {
         let error = message.get("error").map(|e| redact::members(&self.voice.secrets, e));
         let reply = error.map(Err).or_else(|| message.get("result").map(Ok));
         let was_awaited =
-            self.settle(id, reply.ok_or_else(|| Fault("sent an empty answer".into())));
+            self.settle(id, reply.ok_or_else(|| Fault::new("sent an empty answer".into())));
         if !was_awaited {
             lock(&self.attribution).answered_late(id);
         }

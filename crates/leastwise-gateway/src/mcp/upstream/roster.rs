@@ -79,11 +79,13 @@ impl Roster {
         let members = &mut lock(&self.members).by_token;
         let is_own = |other: &Upstream| user(other) == user(newcomer);
         if !make_room(members, MAX_PER_USER, is_own) {
-            return Err(Fault(format!("is busy with {MAX_PER_USER} other tokens of this user")));
+            return Err(Fault::new(format!(
+                "is busy with {MAX_PER_USER} other tokens of this user"
+            )));
         }
         match make_room(members, most, |_| true) {
             true => Ok(()),
-            false => Err(Fault(format!("is busy with {most} other users"))),
+            false => Err(Fault::new(format!("is busy with {most} other users"))),
         }
     }
 

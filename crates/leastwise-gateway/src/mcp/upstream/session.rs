@@ -75,7 +75,7 @@ impl Session {
                 let Some(revision) = known.find(|known| welcome.has("protocolVersion", known))
                 else {
                     let version = quote(welcome.text("protocolVersion").unwrap_or_default());
-                    return Err(Fault(format!("speaks an unknown MCP revision, {version}")));
+                    return Err(Fault::new(format!("speaks an unknown MCP revision, {version}")));
                 };
                 session.agree(revision);
                 session.peer.confirm().await;
@@ -121,14 +121,17 @@ impl Session {
                     state.into_iter().for_each(|state| params.insert("requestState", state));
                 }
                 (Some("input_required"), _) => {
-                    return Err(Fault("asked for input without saying which".into()));
+                    return Err(Fault::new("asked for input without saying which".into()));
                 }
                 (Some(kind), _) => {
-                    return Err(Fault(format!("sent a result of unknown type {}", quote(kind))));
+                    return Err(Fault::new(format!(
+                        "sent a result of unknown type {}",
+                        quote(kind)
+                    )));
                 }
             }
         }
-        Err(Fault(format!("gave no final answer in {MAX_ROUNDS} rounds")))
+        Err(Fault::new(format!("gave no final answer in {MAX_ROUNDS} rounds")))
     }
 
     pub async fn page(&self, list: List, cursor: Option<String>) -> Result<Page, Fault> {
@@ -167,7 +170,7 @@ impl Session {
                 next => next,
             };
         }
-        Err(Fault(format!("has no end to its {}", list.method)))
+        Err(Fault::new(format!("has no end to its {}", list.method)))
     }
 
     pub async fn tools(&self) -> Result<Vec<Entry>, Fault> {
@@ -217,7 +220,7 @@ impl Session {
         let Ok(Ok(found)) = reply else { return Ok(false) };
         let versions = found.get::<Vec<String>>("supportedVersions").unwrap_or_default();
         if !versions.iter().any(|version| version == MODERN) {
-            return Err(Fault(format!("speaks only MCP {}", quote(&versions.join(", ")))));
+            return Err(Fault::new(format!("speaks only MCP {}", quote(&versions.join(", ")))));
         }
         self.agree(MODERN);
         self.capabilities = found.get("capabilities").unwrap_or_default();
@@ -259,5 +262,5 @@ impl Session {
 
 fn refused(method: &str, error: &Members) -> Fault {
     let message = error.get::<String>("message").unwrap_or_default();
-    Fault(format!("refused {method}: {}", quote(&message)))
+    Fault::new(format!("refused {method}: {}", quote(&message)))
 }

@@ -65,8 +65,8 @@ impl Connection {
             let _ = timeout(LAST_WORDS, &mut self.reader).await;
         }
         match timeout(LAST_WORDS, self.process.exited()).await {
-            Ok(Ok(status)) => Fault(format!("exited ({status})")),
-            _ => Fault("closed its input or output".into()),
+            Ok(Ok(status)) => Fault::new(format!("exited ({status})")),
+            _ => Fault::new("closed its input or output".into()),
         }
     }
 
@@ -122,7 +122,7 @@ async fn read(output: ChildStdout, peer: Arc<Peer>, voice: Diagnostics) {
 /// Fails the request that an unusable line answers, if any.
 fn fail(peer: &Peer, label: Label, fault: String) -> bool {
     let (Some(Json::Number(id)), None) = (label.id, label.method) else { return false };
-    id.as_str().parse().is_ok_and(|id| peer.settle(id, Err(Fault(fault))))
+    id.as_str().parse().is_ok_and(|id| peer.settle(id, Err(Fault::new(fault))))
 }
 
 async fn relay_stderr(errors: ChildStderr, voice: Diagnostics) {

@@ -98,10 +98,10 @@ impl Supervisor {
         self.roster.iter().try_for_each(|roster| roster.admit(&self.upstream))?;
         let voice = self.upstream.services.diagnostics.voice_of(&self.upstream.name);
         let opened = Connection::open(&self.upstream, &self.upstream.services, &voice).await;
-        opened.map_err(|cause| Fault(format!("could not be started: {cause}")))
+        opened.map_err(|cause| Fault::new(format!("could not be started: {cause}")))
     }
 
-    fn report(&self, Fault(cause): &Fault, backoff: Duration) {
+    fn report(&self, cause: &Fault, backoff: Duration) {
         let next = match (self.upstream.starts_on_demand(), backoff) {
             (true, _) => String::new(),
             (false, Duration::ZERO) => "; restarting now".into(),

@@ -72,10 +72,10 @@ impl Link {
             return self.follow(peer, id, Stream::new(response, MAX_MESSAGE_BYTES)).await;
         }
         let body = outbound::bytes(&mut response, MAX_MESSAGE_BYTES).await;
-        match parse(&body.map_err(|cause| Fault(format!("gave no usable answer: {cause}")))?) {
+        match parse(&body.map_err(|cause| Fault::new(format!("gave no usable answer: {cause}")))?) {
             Some(message) if answers(&message, id) => Ok(message),
-            Some(_) => Err(Fault("sent something other than an answer".into())),
-            None => Err(Fault("sent an answer that is not valid JSON".into())),
+            Some(_) => Err(Fault::new("sent something other than an answer".into())),
+            None => Err(Fault::new("sent an answer that is not valid JSON".into())),
         }
     }
 
@@ -93,7 +93,7 @@ impl Link {
                     tokio::task::yield_now().await;
                 }
             }
-            let cut = || Fault("hung up before it answered".into());
+            let cut = || Fault::new("hung up before it answered".into());
             // A legacy stream is taken up where it ended. The request is not sent again.
             let after = stream.events.last_id.clone().filter(|_| !self.is_modern());
             let after = after.ok_or_else(cut)?;
@@ -138,9 +138,9 @@ impl Link {
             said => format!(": {}", quote(&said)),
         };
         Err(match status.as_u16() {
-            300..=399 => Fault(format!("answered {status}, and redirects are not followed")),
+            300..=399 => Fault::new(format!("answered {status}, and redirects are not followed")),
             401 | 403 => Fault::unsent(&format!("refused the gateway with {status}{said}")),
-            _ => Fault(format!("answered {status}{said}")),
+            _ => Fault::new(format!("answered {status}{said}")),
         })
     }
 }
@@ -162,7 +162,7 @@ impl Stream {
             }
             let Ok(Some(chunk)) = self.response.chunk().await else { return Ok(None) };
             let too_large = |_| format!("sent an event over {} MiB", MAX_MESSAGE_BYTES >> 20);
-            self.events.feed(&chunk).map_err(too_large).map_err(Fault)?;
+            self.events.feed(&chunk).map_err(too_large).map_err(Fault::new)?;
         }
     }
 

@@ -64,13 +64,13 @@ impl Link {
     pub(super) async fn lapsed(&self) -> Fault {
         let mut lapse = self.lapse.subscribe();
         let fault = lapse.wait_for(Option::is_some).await.ok().and_then(|fault| fault.clone());
-        fault.unwrap_or_else(|| Fault("was stopped".into()))
+        fault.unwrap_or_else(|| Fault::new("was stopped".into()))
     }
 
     /// What was agreed no longer holds.
     pub(super) fn lapse(&self, cause: &str) {
         if self.is_agreed() {
-            self.lapse.send_replace(Some(Fault(cause.into())));
+            self.lapse.send_replace(Some(Fault::new(cause.into())));
         }
     }
 
@@ -172,7 +172,7 @@ impl Link {
         }
         self.client.execute(request).await.map_err(|error| {
             if !error.is_connect() {
-                return Fault(format!("gave no answer: {}", outbound::cause(error)));
+                return Fault::new(format!("gave no answer: {}", outbound::cause(error)));
             }
             let cause = format!("cannot be reached: {}", outbound::cause(error));
             // It may come back as another program. A session is kept, since a 404 will say so.
