@@ -1,4 +1,4 @@
-//! What the audit log costs: `cargo bench -p leastwise --bench audit`.
+//! What the audit log costs.
 
 use std::error::Error;
 use std::fs::File;

@@ -13,8 +13,8 @@ use leastwise_core::{
     Call, Caller, Disk, Facts, Policy, Progress, RealDisk, Verdict, analyse, decide,
 };
 
-const POLICY: &str = include_str!("../../../examples/starter/leastwise.toml");
-const CALLS: &str = include_str!("../../../examples/starter/calls.jsonl");
+const POLICY: &str = include_str!("../../examples/starter/leastwise.toml");
+const CALLS: &str = include_str!("../../examples/starter/calls.jsonl");
 const ALLOWED: [bool; 7] = [true, true, true, false, false, false, false];
 
 const CEDAR_POLICY: &str = r#"

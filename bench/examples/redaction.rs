@@ -1,4 +1,4 @@
-//! What redaction costs: `cargo bench -p leastwise --bench redaction`.
+//! What redaction costs.
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};

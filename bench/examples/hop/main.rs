@@ -1,8 +1,7 @@
 //! What one hop through `leastwise serve` costs, beside one through nginx. The gate checks a token,
 //! a scope, the tool's schema and a path rule, and logs each call; nginx only passes bytes.
 //!
-//!     cargo build --release
-//!     cargo run --release --manifest-path bench/hop/Cargo.toml -- target/release/leastwise
+//! Its argument is the `leastwise` binary.
 
 mod proxies;
 mod wire;

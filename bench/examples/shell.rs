@@ -1,8 +1,6 @@
 //! The time to analyse one shell command, disk look-ups aside. Nothing is run.
 //!
-//!     cargo run --release --bin shell [COMMANDS.jsonl]
-//!
-//! Each line of the file is an object with a `command`.
+//! Its optional argument is a file whose lines are objects with a `command`.
 
 use std::time::Instant;
 
