@@ -99,6 +99,7 @@ async fn execute(gate: &Gate, permit: &Permit, argv: Vec<OsString>) -> Result<u8
     match finished.result {
         Ending::Exited(code) => Ok(code as u8),
         Ending::Signalled(signal) => Ok(SIGNALLED | signal as u8),
+        Ending::Exposed => Err((REFUSED, sandbox::EXPOSED.into())),
         Ending::TimedOut | Ending::Flooded => Err((
             TIMED_OUT,
             format!("timed out, and was stopped after {:?}", time_limit.unwrap_or_default()),

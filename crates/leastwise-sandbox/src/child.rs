@@ -21,6 +21,9 @@ use crate::Missing;
 /// A program that prints this much more than is kept is taken to be stuck in a loop.
 const FLOOD_BYTES: u64 = 64 << 20;
 
+/// Sent for [`Ending::Exposed`]. No wait status has this value.
+pub(crate) const EXPOSED: i32 = -1;
+
 /// Dropping it ends the whole process tree, and waits for that.
 pub struct Child {
     control: Arc<UnixStream>,
@@ -49,6 +52,8 @@ pub enum Ending {
     TimedOut,
     /// Stopped for printing without end.
     Flooded,
+    /// Stopped because something outside removed a reserved name, or its placeholder.
+    Exposed,
 }
 
 /// All that a program printed or, past the cap, its start and its end.
@@ -157,6 +162,9 @@ impl Child {
             return Ok(Ending::Signalled(libc::SIGKILL));
         }
         self.state = State::Ended;
+        if i32::from_ne_bytes(raw) == EXPOSED {
+            return Ok(Ending::Exposed);
+        }
         let status = ExitStatus::from_raw(i32::from_ne_bytes(raw));
         let ending = status.code().map(Ending::Exited).or(status.signal().map(Ending::Signalled));
         ending.ok_or_else(|| io::Error::other("the program neither exited nor was killed"))

@@ -29,7 +29,7 @@ pub struct Spec {
     /// Cannot be changed or moved, and neither can a link that leads there. Alone among the
     /// restrictions, it yields to a `writable` path that lies beneath it.
     pub read_only: Vec<PathBuf>,
-    /// Cannot be changed, moved or created: a placeholder stands at the first missing name.
+    /// Cannot be changed, moved or created: a placeholder stands there if it is missing.
     pub reserved: Vec<PathBuf>,
 
     /// Opens a loopback port inside, whose connections arrive at [`crate::Child::take_proxy`].

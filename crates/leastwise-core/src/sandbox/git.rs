@@ -49,10 +49,10 @@ pub(super) fn home_files(rights: &Rights, bounds: &Bounds) -> Vec<(PathBuf, Stri
 
     // `git clean` and `git stash -u` would fail on a placeholder that they took for litter.
     let mut ignored = read(IGNORE_FILE).unwrap_or_default();
-    let mut names: Vec<_> =
-        bounds.reserved.iter().filter_map(|name| placeholder(rights, name)).collect();
-    names.dedup();
-    ignored.extend(names.iter().map(|name| format!("/{}/\n", name.display())));
+    let vacant = bounds.reserved.iter().filter(|name| is_vacant(rights, name));
+    ignored.extend(vacant.filter_map(|name| Some(pattern(rights, name)? + "/\n")));
+    // `git add -A` would fail on a file that it cannot open.
+    ignored.extend(bounds.hidden.iter().filter_map(|name| Some(pattern(rights, name)? + "\n")));
 
     let files = [(".gitconfig".into(), config), (IGNORE_FILE.into(), ignored)];
     files.into_iter().filter(|(_, text)| !text.is_empty()).collect()
@@ -60,12 +60,35 @@ pub(super) fn home_files(rights: &Rights, bounds: &Bounds) -> Vec<(PathBuf, Stri
 
 /// Whether a repository's settings hold nothing that could start a program.
 pub fn is_plain_git_config(text: &str) -> bool {
-    lines(text).all(|(section, line)| {
-        line.is_empty()
-            || (!line.contains("::")
-                && !line.contains(']')
-                && (is_listed(&PLAIN, &section, line) || is_listed(&CARRIED, &section, line)))
-    })
+    lines(text).all(|(section, line)| line.is_empty() || is_plain(&section, line))
+}
+
+/// The settings without those that could start a program.
+pub fn plain_git_config(text: &str) -> String {
+    let (mut kept, mut header, mut written) = (String::new(), None, None);
+    for (whole, (section, line)) in text.lines().zip(lines(text)) {
+        if whole.trim_start().starts_with('[') {
+            let is_simple = |header: &&str| {
+                !header.contains('\\')
+                    && (!header.contains('"') || header.ends_with('"'))
+                    && matches!(header.matches('"').count(), 0 | 2)
+            };
+            header = whole.trim().split_once(']').map(|(header, _)| header).filter(is_simple);
+        }
+        if let Some(header) = header.filter(|_| is_plain(&section, line)) {
+            if written.replace(header) != Some(header) {
+                kept.extend([header, "]\n"]);
+            }
+            kept.extend(["\t", line, "\n"]);
+        }
+    }
+    kept
+}
+
+fn is_plain(section: &str, line: &str) -> bool {
+    !line.contains("::")
+        && !line.contains(']')
+        && (is_listed(&PLAIN, section, line) || is_listed(&CARRIED, section, line))
 }
 
 fn is_listed(list: &[(&str, &[&str])], section: &str, line: &str) -> bool {
@@ -74,13 +97,21 @@ fn is_listed(list: &[(&str, &[&str])], section: &str, line: &str) -> bool {
         && list.iter().any(|(name, keys)| *name == section && keys.contains(&&*key))
 }
 
-/// Where a placeholder will stand for `name`, relative to the root.
-fn placeholder<'a>(rights: &Rights, name: &'a Path) -> Option<&'a Path> {
-    let root = rights.policy.root();
-    let is_vacant = |path: &&Path| match rights.disk().entry(&root.join(path)) {
-        Ok(Entry::Folder) => rights.disk().list(&root.join(path)).is_ok_and(|list| list.is_empty()),
+/// Whether a placeholder stands or will stand there.
+fn is_vacant(rights: &Rights, path: &Path) -> bool {
+    match rights.disk().entry(path) {
+        Ok(Entry::Folder) => rights.disk().list(path).is_ok_and(|list| list.is_empty()),
         entry => matches!(entry, Ok(Entry::Missing)),
-    };
-    let names = name.strip_prefix(root).ok()?.ancestors().filter(|path| path.parent().is_some());
-    names.take_while(is_vacant).last()
+    }
+}
+
+/// What matches this path alone in an ignore file, if it is under the root.
+fn pattern(rights: &Rights, path: &Path) -> Option<String> {
+    let name = path.strip_prefix(rights.policy.root()).ok()?.to_str()?;
+    let mut pattern = String::from("/");
+    for letter in name.chars() {
+        pattern.extend(r"\*?[ ".contains(letter).then_some('\\'));
+        pattern.push(letter);
+    }
+    (!name.contains('\n')).then_some(pattern)
 }

@@ -17,7 +17,7 @@ use wildmatch::WildMatch;
 
 pub use footprint::Footprint;
 pub(crate) use footprint::Written;
-pub use git::is_plain_git_config;
+pub use git::{is_plain_git_config, plain_git_config};
 pub(crate) use groups::{GROUPS, Group};
 pub use network::{Passage, judge_passage, judge_passage_address};
 

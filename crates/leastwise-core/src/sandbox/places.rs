@@ -50,21 +50,19 @@ pub(super) fn restrict(rights: &Rights, toolchains: &[PathBuf], bounds: &mut Bou
     make_room(rights, bounds);
 }
 
-/// Nothing can be mounted on a missing name, and a placeholder takes a missing folder whole.
+/// Nothing can be mounted on a missing name.
 fn make_room(rights: &Rights, bounds: &mut Bounds) {
     for written in rights.footprint.writes.iter().filter(|written| written.change != Change::Remove)
     {
-        let missing: Vec<&Path> =
-            written.path.ancestors().take_while(|name| is_missing(rights, name)).collect();
-        for name in missing.into_iter().rev() {
-            let is_grant = bounds.writable.iter().any(|top| top == name);
-            if !is_grant && !bounds.reserved.iter().any(|reserved| reserved.starts_with(name)) {
-                continue;
-            }
-            let is_file = name == written.path && written.change == Change::Content;
-            if is_file && is_grant && !bounds.make_folders.iter().any(|folder| folder == name) {
-                bounds.make_files.push(name.to_owned());
-            } else if !is_file {
+        let missing = written.path.ancestors().take_while(|name| is_missing(rights, name));
+        for name in missing.filter(|name| bounds.writable.iter().any(|top| top == name)) {
+            let is_target = name == written.path;
+            if is_target && written.change == Change::Content {
+                if !bounds.make_folders.iter().any(|folder| folder == name) {
+                    bounds.make_files.push(name.to_owned());
+                }
+            // The sandbox makes the others itself, and keeps them only if they are used.
+            } else if is_target || name.extension().is_some() {
                 bounds.make_folders.push(name.to_owned());
             }
         }

@@ -83,14 +83,29 @@ impl<'a> Rights<'a> {
         lists.iter().any(|lists| self.allows(lists, path))
     }
 
+    /// A `.git` file says where a submodule's or a worktree's settings are, so it is one of them.
+    pub fn keeps_git_file(&self, path: &Path) -> bool {
+        let is_removed = || self.is_complete && self.names(Verb::Write, path);
+        path.ends_with(".git") && !self.is_disposable(path) && !is_removed()
+    }
+
+    /// Settings need no keeping in a folder that is being deleted, nor in the installed packages
+    /// that ship them by accident and that a package manager must be able to replace.
+    fn is_disposable(&self, path: &Path) -> bool {
+        path.ancestors().any(|folder| {
+            self.discarded.contains(folder)
+                || (folder.ends_with("node_modules") && !self.policy.root().starts_with(folder))
+        })
+    }
+
     fn right(&self, verb: Verb, path: &Path, spelling: &Spelling) -> Right {
         let extra = &self.policy.sandbox;
         let (pick, extra): (Pick<PathPattern>, &[_]) = match verb {
             Verb::Read => (|rules| &rules.read, &[&extra.read, &extra.write]),
             _ => (|rules| &rules.write, &[&extra.write]),
         };
-        let discarded = path.ancestors().any(|folder| self.discarded.contains(folder));
-        if self.policy.protection.find(verb, discarded, spelling, self.levels.scene).is_some() {
+        let is_disposable = self.is_disposable(path);
+        if self.policy.protection.find(verb, is_disposable, spelling, self.levels.scene).is_some() {
             return Right::Restricted;
         }
         match self.levels.restriction(pick, spelling).map(|ruling| ruling.verdict) {

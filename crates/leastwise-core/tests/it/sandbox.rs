@@ -86,3 +86,13 @@ fn git_settings_are_plain_only_if_every_line_is() {
         assert!(!sandbox::is_plain_git_config(text), "{text}");
     }
 }
+
+#[test]
+fn the_plain_lines_of_git_settings_can_be_kept() {
+    let text = "[core]\n\tbare = false\n\tpager = x\n\tfilemode = true\n[alias]\n\turl = !x\n\
+        [remote \"origin\"] url = a\n\turl = ext::x\n[user \"] name = \"][core] pager = x\nname = b";
+    assert_eq!(
+        sandbox::plain_git_config(text),
+        "[core]\n\tbare = false\n\tfilemode = true\n[remote \"origin\"]\n\turl = a\n"
+    );
+}

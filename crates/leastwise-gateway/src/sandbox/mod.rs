@@ -1,12 +1,13 @@
 //! Runs a permit's program in the sandbox that its policy implies, with the proxy beside it.
 
-mod git;
 mod proxy;
+mod unguarded;
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, PipeReader};
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use leastwise::{Gate, Permit};
@@ -14,10 +15,15 @@ use leastwise_core::sandbox::{Bounds, Variables};
 use leastwise_core::text::visible;
 use leastwise_sandbox::{Child, Error, Layer, Spec};
 pub use leastwise_sandbox::{Ending, Handle, Output};
+use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
-use git::Unguarded;
 use proxy::Proxy;
+use unguarded::Unguarded;
+
+/// Why a program met [`Ending::Exposed`].
+pub const EXPOSED: &str = "stopped, because something outside the sandbox removed a protected file \
+    or its placeholder; it can be run again";
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -43,7 +49,14 @@ pub struct Finished<T> {
     pub undone: Vec<String>,
 }
 
-struct KillOnDrop(Handle);
+/// Dropping it ends the program. The runtime then lasts until the thread has tidied up.
+struct Attendant {
+    program: Handle,
+    thread: Option<JoinHandle<()>>,
+}
+
+/// Joins even if the runtime is closing, and drops its task instead of running it.
+struct JoinOnDrop(Option<JoinHandle<()>>);
 
 /// `variables` are set on top of those that the policy passes.
 pub async fn start(
@@ -58,7 +71,7 @@ pub async fn start(
         let mut bounds = bounds(&own_variables()).map_err(StartError::Refused)?;
         bounds.env.extend(variables);
         make_room(&bounds);
-        let unguarded = Unguarded::new(std::mem::take(&mut bounds.unguarded));
+        let unguarded = Unguarded::new(&bounds);
         let spec = Spec { argv, ..spec(bounds, &accepted) };
         let mut child = leastwise_sandbox::spawn(&spec, stdio)?;
         Ok::<_, StartError>(Running { listener: child.take_proxy(), child, unguarded })
@@ -81,7 +94,7 @@ impl Running {
         permit: &Permit,
         time_limit: Option<Duration>,
     ) -> io::Result<Finished<Ending>> {
-        self.attend(gate, permit, move |child| child.wait(time_limit)).await
+        self.attend(gate, permit, move |child| child.wait(time_limit), |ending| *ending).await
     }
 
     pub async fn collect(
@@ -91,7 +104,8 @@ impl Running {
         pipe: PipeReader,
         (time_limit, cap): (Duration, usize),
     ) -> io::Result<Finished<Output>> {
-        self.attend(gate, permit, move |child| child.collect(pipe, time_limit, cap)).await
+        let collect = move |child: Child| child.collect(pipe, time_limit, cap);
+        self.attend(gate, permit, collect, |output| output.ending).await
     }
 
     async fn attend<T: Send + 'static>(
@@ -99,23 +113,41 @@ impl Running {
         gate: &Gate,
         permit: &Permit,
         wait: impl FnOnce(Child) -> io::Result<T> + Send + 'static,
+        ending: fn(&T) -> Ending,
     ) -> io::Result<Finished<T>> {
         let Self { child, listener, unguarded } = self;
-        let _kill = KillOnDrop(child.handle());
-        let ended = spawn_blocking(move || (wait(child), unguarded.set_aside()));
+        let (program, (report, ended)) = (child.handle(), oneshot::channel());
+        // The runtime's blocking threads are few, and decisions need them.
+        let thread = thread::Builder::new().name("sandbox-wait".into()).spawn(move || {
+            let result = wait(child);
+            let was_exposed = result.as_ref().is_ok_and(|result| ending(result) == Ending::Exposed);
+            let _ = report.send((result, unguarded.set_aside(was_exposed)));
+        })?;
+        let mut attendant = Attendant { program, thread: Some(thread) };
         let proxy = Proxy::new(gate, permit);
         let (result, set_aside) = tokio::select! {
-            ended = ended => ended?,
+            ended = ended => ended.map_err(io::Error::other)?,
             error = proxy.serve(listener) => return Err(error),
         };
+        attendant.thread.take();
         set_aside.iter().for_each(|warning| gate.warn(permit, warning));
         Ok(Finished { result: result?, refusals: proxy.refusals(), undone: set_aside })
     }
 }
 
-impl Drop for KillOnDrop {
+impl Drop for Attendant {
     fn drop(&mut self) {
-        self.0.kill();
+        self.program.kill();
+        let join = JoinOnDrop(self.thread.take());
+        if let (Some(_), Ok(runtime)) = (&join.0, tokio::runtime::Handle::try_current()) {
+            runtime.spawn_blocking(move || drop(join));
+        }
+    }
+}
+
+impl Drop for JoinOnDrop {
+    fn drop(&mut self) {
+        let _ = self.0.take().map(JoinHandle::join);
     }
 }
 

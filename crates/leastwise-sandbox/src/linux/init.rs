@@ -20,6 +20,7 @@ use super::placeholder::Placeholder;
 use super::program::Program;
 use super::report::{self, Failure, Stage};
 use super::view::View;
+use crate::child::EXPOSED;
 
 const NAMESPACES: i32 =
     libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC;
@@ -109,6 +110,8 @@ impl Init<'_> {
         self.add_rules().map_err(&confining)?;
         let mount_table =
             open(c"/proc/self/mounts", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+        // What went before the table was open raises no event.
+        root.covers(&self.view.reserved).map_err(&confining)?;
         Ok((root, mount_table.map_err(&confining)?))
     }
 
@@ -128,6 +131,10 @@ impl Init<'_> {
             ];
             rustix::io::retry_on_intr(|| poll(&mut watched, None)).ok()?;
             let [exited, called, remounted] = watched.map(|one| !one.revents().is_empty());
+            // An editor outside that saves by renaming takes the mount off the file.
+            if remounted && running.root.restrict(self.view).is_err() {
+                return Some(EXPOSED);
+            }
             if exited {
                 read(&running.exits, &mut [0; size_of::<libc::signalfd_siginfo>()]).ok()?;
                 while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
@@ -141,10 +148,6 @@ impl Init<'_> {
                 read(&self.control, &mut signal).ok().filter(|count| *count == 1)?;
                 let signal = Signal::from_named_raw(signal[0].into())?;
                 let _ = process::kill_process_group(running.program, signal);
-            }
-            // An editor outside that saves by renaming takes the mount off the file.
-            if remounted {
-                running.root.restrict(self.view).ok()?;
             }
         }
     }

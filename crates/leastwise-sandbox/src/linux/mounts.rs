@@ -1,6 +1,6 @@
 //! Carries out a [`View`] inside the new mount namespace. Nothing here allocates.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use rustix::fs::{
@@ -42,14 +42,20 @@ impl Root {
         Ok(root)
     }
 
-    /// Puts back every restriction that is no longer in place.
+    /// Puts back every restriction that is no longer in place. Fails if a reserved name is free,
+    /// or a placeholder has gone: whatever stands there now could be the program's.
     pub fn restrict(&self, view: &View) -> Result<(), Errno> {
+        self.covers(&view.vacant)?;
         for step in &view.steps {
             if matches!(step.action, Action::Hide | Action::Protect) && !self.is_mount(&step.path) {
                 self.take(step, self.0.as_fd())?;
             }
         }
-        Ok(())
+        self.covers(&view.reserved)
+    }
+
+    pub fn covers(&self, paths: &[CString]) -> Result<(), Errno> {
+        if paths.iter().all(|path| self.is_mount(path)) { Ok(()) } else { Err(Errno::NOENT) }
     }
 
     fn begin() -> Result<(OwnedFd, Self), Errno> {

@@ -14,10 +14,8 @@ const MAX_LINKS: usize = 40;
 pub enum End {
     Folder,
     File,
-    /// `reached` does not exist; `last` if nothing was to follow it.
-    Missing {
-        last: bool,
-    },
+    /// `reached` does not exist.
+    Missing,
     /// `reached` is in the way: a file, a closed folder or a loop of links.
     Blocked,
 }
@@ -44,18 +42,39 @@ pub struct Trace {
     pub links: Vec<(PathBuf, PathBuf)>,
     /// Folders on the way that are placeholders.
     pub marked: Vec<PathBuf>,
+    /// The names that were to follow a missing one.
+    rest: Vec<OsString>,
 }
 
 impl Trace {
     pub fn exists(&self) -> bool {
         matches!(self.end, End::Folder | End::File)
     }
+
+    /// Each name on the way that is missing or a placeholder, parents first.
+    pub fn vacancies(&self) -> Vec<PathBuf> {
+        let mut names = self.marked.clone();
+        if self.end == End::Missing {
+            let mut name = self.reached.clone();
+            names.push(name.clone());
+            for next in self.rest.iter().take_while(|next| *next != "..") {
+                name.push(next);
+                names.push(name.clone());
+            }
+        }
+        names
+    }
+
+    /// Whether the path ends at the last of its vacancies.
+    pub fn is_vacant(&self) -> bool {
+        self.end == End::Missing || self.marked.last() == Some(&self.reached)
+    }
 }
 
 impl Tracer {
     pub fn trace(&mut self, path: &Path, follow_last: bool) -> Trace {
-        let (links, marked) = (Vec::new(), Vec::new());
-        let mut trace = Trace { reached: "/".into(), end: End::Folder, links, marked };
+        let (links, marked, rest) = (Vec::new(), Vec::new(), Vec::new());
+        let mut trace = Trace { reached: "/".into(), end: End::Folder, links, marked, rest };
         let mut pending: Vec<_> = names(path).rev().collect();
         while let Some(name) = pending.pop() {
             if trace.end != End::Folder {
@@ -83,7 +102,8 @@ impl Tracer {
                 Entry::Placeholder => trace.marked.push(trace.reached.clone()),
                 Entry::File => trace.end = End::File,
                 Entry::Missing => {
-                    return Trace { end: End::Missing { last: pending.is_empty() }, ..trace };
+                    pending.reverse();
+                    return Trace { end: End::Missing, rest: pending, ..trace };
                 }
                 Entry::Unknown => {
                     trace.reached.pop();

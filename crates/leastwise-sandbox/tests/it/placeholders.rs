@@ -2,7 +2,9 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use crate::scene::{Scene, as_each_user, eventually, names, this_test_again};
+use leastwise_sandbox::Ending;
+
+use crate::scene::{PATIENCE, Scene, as_each_user, eventually, names, this_test_again};
 
 const CANNOT_CREATE: &str = "no 'echo x >.mcp.json'; no 'rmdir .mcp.json'; no 'mv .mcp.json m'
     no 'mkdir -p .agent && echo x >.agent/settings.json'; no 'mv .agent a'";
@@ -74,7 +76,7 @@ fn killing_the_caller_ends_the_tree_and_leaves_nothing() {
         reserve(&mut scene);
         let _waiting = scene.pause_between("exec 9>lock; flock 9; setsid sleep 600 &", "");
         println!("\nstarted");
-        return std::thread::sleep(crate::scene::PATIENCE);
+        return std::thread::sleep(PATIENCE);
     }
     as_each_user(|scene| {
         let mut command = this_test_again();
@@ -106,9 +108,9 @@ fn one_that_the_user_fills_meanwhile_is_kept() {
     as_each_user(|mut scene| {
         reserve(&mut scene);
         let waiting = scene.pause_between("", CANNOT_CREATE);
-        scene.host("echo mine >.agent/settings.json");
+        scene.host("echo mine >.agent/notes");
         waiting.finish();
-        scene.host(r#"is "$(cat .agent/settings.json)" mine; test ! -k .agent"#);
+        scene.host(r#"is "$(cat .agent/*)" mine; test ! -k .agent"#);
     });
 }
 
@@ -132,5 +134,43 @@ fn git_does_not_notice_them() {
             r#"git init -q; is "$(git status --porcelain)" ''; touch a; git add -A
             is "$(git status --porcelain)" 'A  a'; is "$(find . -name .git -prune -o -type f -print)" ./a"#,
         );
+    });
+}
+
+#[test]
+fn only_the_last_name_of_a_reserved_path_is_frozen() {
+    as_each_user(|mut scene| {
+        scene.spec.reserved = scene.paths(&["config/live/prod.yml", "unused/a/b"]);
+        scene.bash(
+            "echo x >config/dev.yml; mkdir config/more; no 'echo x >config/live/prod.yml'
+            no 'mv config c'; no 'mv config/live config/l'; no 'rm -r unused'",
+        );
+        scene.host(r#"is "$(find * | sort | xargs)" 'config config/dev.yml config/more'; test ! -k config"#);
+    });
+}
+
+#[test]
+fn a_reserved_name_that_is_removed_from_outside_ends_the_run() {
+    as_each_user(|mut scene| {
+        reserve(&mut scene);
+        for (before, removal) in
+            [("", "rmdir .mcp.json"), ("", "rm -rf .agent"), ("touch .mcp.json", "rm .mcp.json")]
+        {
+            scene.host(before);
+            let waiting = scene.pause_between("", "");
+            scene.host(removal);
+            assert_eq!(waiting.child.wait(Some(PATIENCE)).unwrap(), Ending::Exposed, "{removal}");
+            assert_eq!(names(&scene.project), [""; 0]);
+        }
+    });
+}
+
+#[test]
+fn a_missing_writable_folder_gets_its_parents() {
+    as_each_user(|mut scene| {
+        scene.spec.readable = scene.paths(&["."]);
+        scene.spec.writable = scene.paths(&["build/gen", "build/unused", "other/unused"]);
+        scene.bash("touch build/gen/a; no 'touch build/a'");
+        scene.host(r#"is "$(find * | sort | xargs)" 'build build/gen build/gen/a'"#);
     });
 }

@@ -80,6 +80,24 @@ impl Secrets {
         redacted
     }
 
+    /// How many bytes one secret may take up, and so the margin that [`Self::redact_part`] needs.
+    pub fn reach(&self) -> usize {
+        self.known().reach()
+    }
+
+    /// One part of `text`, without any piece of a secret that lies across its ends.
+    pub fn redact_part(&self, text: &[u8], part: Span) -> Vec<u8> {
+        let (mut kept, mut done) = (Vec::new(), part.start);
+        let spans = self.known().find(text);
+        for span in spans.iter().filter(|span| span.end > part.start && span.start < part.end) {
+            kept.extend(text.get(done..span.start).unwrap_or_default());
+            kept.extend(REDACTED.as_bytes());
+            done = span.end;
+        }
+        kept.extend(text.get(done..part.end).unwrap_or_default());
+        kept
+    }
+
     fn known(&self) -> RwLockReadGuard<'_, Known> {
         self.known.read().unwrap_or_else(PoisonError::into_inner)
     }

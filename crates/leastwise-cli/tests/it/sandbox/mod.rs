@@ -1,6 +1,7 @@
 //! `exec`, `run_shell`, sandboxed servers and `doctor`, on real files and the tests' own listeners.
 
 mod exec;
+mod limits;
 mod network;
 mod rules;
 mod shell;

@@ -16,7 +16,7 @@ fn denied_and_asked_files_inside_an_allowed_folder() {
         session.bash(
             r#"for file in ../outside .env a/b/.env.local private/a vault/a .env.d/deep/a; do no "cat $file"; done
             for file in ../outside Cargo.lock a/key.pem vault/new; do no "echo x >$file"; done
-            no 'mkdir -p .github/workflows'; no 'mv vault v'; no 'mv a z'; no 'mv private p'
+            no 'mkdir -p .github/workflows/a'; no 'mv vault v'; no 'mv a z'; no 'mv private p'
             cat .env.example vault/open/a Cargo.lock a/key.pem; touch a/b/new vault/open/new .env.example"#,
         );
     });
@@ -38,6 +38,20 @@ fn the_gates_own_files_and_agent_settings_are_protected() {
         );
         session.host(
             r#"is "$(ls -A . ../home | xargs)" '.: .git leastwise.toml sub tickets.json ../home:'"#,
+        );
+    });
+}
+
+#[test]
+fn a_submodules_git_file_is_kept_but_settings_in_installed_packages_are_not() {
+    as_each_user("allow.files = ['.']", |session| {
+        session.host(
+            "mkdir -p lib/sub node_modules/p/.claude
+            echo 'gitdir: x' | tee lib/sub/.git node_modules/p/{.git,.claude/settings.local.json}",
+        );
+        session.bash(
+            "cat lib/sub/.git; no 'echo x >lib/sub/.git'; no 'rm lib/sub/.git'; no 'mv lib/sub s'
+            touch lib/sub/a; mv node_modules/p node_modules/.old; rm -r node_modules",
         );
     });
 }

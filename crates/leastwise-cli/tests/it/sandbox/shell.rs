@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 use super::Session;
 use crate::mcp::client::{Client, LEGACY, assert_denied, assert_failed, eventually, text};
 
-fn project(rules: &str) -> Session {
+pub fn project(rules: &str) -> Session {
     Session::new(&format!("builtin = ['run_shell']\nallow.run = ['*']\n{rules}"))
 }
 
-fn shell(client: &mut Client, command: &str) -> Value {
+pub fn shell(client: &mut Client, command: &str) -> Value {
     client.call("run_shell", json!({ "command": command }))
 }
 

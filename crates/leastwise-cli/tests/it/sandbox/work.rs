@@ -128,3 +128,22 @@ fn git_commit() {
         );
     });
 }
+
+#[test]
+#[ignore = "needs git"]
+fn git_works_beside_placeholders_and_denied_files() {
+    as_each_user(POLICY, |session| {
+        session.write("../home/.gitconfig", "[user]\nname = z\nemail = z@x.example");
+        let ran = session
+            .bash("git init -q -b main; git remote add origin ../o; git config core.pager x");
+        assert!(ran.err.contains("were kept"), "{}", ran.err);
+        session.write(".env [1]", "");
+        let ran = session.bash(
+            r#"no 'git config core.pager'; is "$(git remote)" origin; git add -A; git commit -qm first
+            git switch -qc ci; mkdir -p .github/workflows; echo a >.github/workflows/ci.yml
+            git add -A; git commit -qm ci; git switch -q main; git merge -q ci; git ls-files"#,
+        );
+        assert_eq!(ran.out, ".github/workflows/ci.yml\nleastwise.toml\n");
+        session.host(r#"is "$(ls -A .github)" workflows; test ! -e .claude"#);
+    });
+}

@@ -204,7 +204,8 @@ impl<'a> Survey<'a> {
         let is_uniform = outer == uniform(folder.access);
         let listing = listing.filter(|_| self.entries <= MAX_ENTRIES);
         for (name, kind) in listing.into_iter().flatten() {
-            let could_differ = self.marks.endings.could_be(&name.to_string_lossy());
+            let could_differ =
+                name == ".git" || self.marks.endings.could_be(&name.to_string_lossy());
             let inherits = !could_differ && is_uniform && kind != Kind::Folder;
             if inherits || spelled.is_some_and(|spelled| spelled.contains_key(&name)) {
                 continue;
@@ -218,7 +219,10 @@ impl<'a> Survey<'a> {
     }
 
     /// The sandbox has its own `/proc` and `/dev`, and its own `/tmp` unless a rule names that.
-    fn child(&mut self, place: Place<'a>) -> bool {
+    fn child(&mut self, mut place: Place<'a>) -> bool {
+        if place.kind == Some(Kind::File) && self.rights.keeps_git_file(&place.path) {
+            place.access.write = false;
+        }
         match place.path.to_str().filter(|_| place.depth == 1) {
             Some("/proc" | "/dev") => false,
             Some("/tmp") if place.spelled.is_some_and(|tmp| tmp.is_granted) => {

@@ -30,7 +30,7 @@ pub struct Areas {
     pub files: BTreeSet<PathBuf>,
     /// The links by which the areas were named.
     pub links: BTreeMap<PathBuf, PathBuf>,
-    /// Writable folders that did not exist.
+    /// Writable folders that did not exist, each before its parents.
     pub placeholders: Vec<Placeholder>,
     pub home: PathBuf,
     pub cwd: PathBuf,
@@ -52,7 +52,7 @@ impl Areas {
         let writable = spec.writable.iter().map(|path| (path.clone(), Area::Write));
         let mut pending: Vec<_> = readable.chain(writable).collect();
         while let Some((path, area)) = pending.pop() {
-            let trace = limits.tracer.trace(&path, true);
+            let mut trace = limits.tracer.trace(&path, true);
             if trace.end == End::Folder && trace.reached.parent().is_none() {
                 pending.extend(top_level().map(|path| (path, area)));
                 continue;
@@ -61,9 +61,10 @@ impl Areas {
                 continue;
             }
             let area = if limits.freezes(&trace.reached) { area.min(Area::Read) } else { area };
-            let made = area == Area::Write && this.make(&trace);
-            if made {
-                limits.tracer.forget(&trace.reached);
+            if area == Area::Write
+                && let Some(made) = this.make(&trace, &mut limits.tracer)
+            {
+                trace.reached = made;
             } else if !trace.exists() {
                 continue;
             }
@@ -115,17 +116,23 @@ impl Areas {
         trace.reached
     }
 
-    /// Holds a placeholder for a writable folder that is not really there.
-    fn make(&mut self, trace: &Trace) -> bool {
-        let absent =
-            trace.end == (End::Missing { last: true }) && trace.reached.extension().is_none();
-        if !absent && trace.marked.last() != Some(&trace.reached) {
-            return false;
+    /// Holds placeholders for a writable folder that is not really there, and for its parents.
+    fn make(&mut self, trace: &Trace, tracer: &mut Tracer) -> Option<PathBuf> {
+        let names = trace.vacancies();
+        let leaf = names.last().filter(|_| trace.is_vacant())?;
+        if !trace.exists() && leaf.extension().is_some() {
+            return None;
         }
-        // Failing to make it only grants less.
-        let Ok(Some(placeholder)) = Placeholder::hold(&trace.reached) else { return false };
-        self.placeholders.push(placeholder);
-        true
+        for name in &names {
+            tracer.forget(name);
+            // Failing to make it only grants less.
+            match Placeholder::hold(name).ok()? {
+                Some(placeholder) => self.placeholders.insert(0, placeholder),
+                None if name == leaf => return None,
+                None => {}
+            }
+        }
+        Some(leaf.clone())
     }
 }
 

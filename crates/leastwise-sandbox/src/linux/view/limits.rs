@@ -19,6 +19,9 @@ pub struct Limits {
     links: BTreeSet<PathBuf>,
     /// Read-only folders with a writable path beneath them. Each is an area of its own.
     pub islands: BTreeSet<PathBuf>,
+    /// Reserved names, and those of them that are placeholders.
+    pub reserved: BTreeSet<PathBuf>,
+    pub vacant: BTreeSet<PathBuf>,
     pub tracer: Tracer,
 }
 
@@ -40,7 +43,7 @@ impl Limits {
             let mut after =
                 writable.range::<PathBuf, _>((Bound::Excluded(&reached), Bound::Unbounded));
             match end {
-                End::Missing { .. } => false,
+                End::Missing => false,
                 _ if yields && after.next().is_some_and(|next| next.starts_with(&reached)) => {
                     this.islands.insert(reached)
                 }
@@ -58,7 +61,8 @@ impl Limits {
         covers(&self.read_only, path)
     }
 
-    /// Stands a placeholder at each reserved name that the program could otherwise create.
+    /// Stands a frozen placeholder at each reserved name that the program could otherwise create,
+    /// and a writable one at each missing folder above it. Children come before their parents.
     pub fn reserve(&mut self, spec: &Spec, areas: &Areas) -> io::Result<Vec<Placeholder>> {
         let mut placeholders = Vec::new();
         let mut held = BTreeSet::new();
@@ -66,31 +70,41 @@ impl Limits {
             // Traced afresh, since laying out the areas may have made a folder on the way.
             let trace = self.trace(path, true);
             if trace.exists() {
-                self.read_only.insert(trace.reached.clone());
+                self.freeze(&trace.reached);
             }
-            let missing = matches!(trace.end, End::Missing { .. }).then_some(trace.reached);
-            let mut names = trace.marked.into_iter().chain(missing);
-            let Some(name) = names.find(|name| areas.can_replace(name)) else { continue };
-            let Some(parent) = name.parent() else { continue };
-            if self.freezes(parent) || self.hides(parent) || !held.insert(name.clone()) {
-                continue;
-            }
-            match Placeholder::hold(&name) {
-                Ok(placeholder) => placeholders.extend(placeholder),
-                Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => continue,
-                // Nothing can be made there now, and the program must not change that.
-                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                    self.read_only.insert(parent.to_owned());
-                    continue;
+            let names = trace.vacancies();
+            let leaf = names.last().filter(|_| trace.is_vacant());
+            for name in names.iter().filter(|name| areas.can_replace(name)) {
+                let Some(parent) = name.parent() else { break };
+                if self.freezes(parent) || self.hides(parent) {
+                    break;
                 }
-                Err(error) => {
-                    return Err(io::Error::new(
-                        error.kind(),
-                        format!("no placeholder at {name:?}: {error}"),
-                    ));
+                if !held.contains(name) {
+                    match Placeholder::hold(name) {
+                        Ok(Some(placeholder)) => {
+                            placeholders.insert(0, placeholder);
+                            held.insert(name.clone());
+                        }
+                        Ok(None) => {}
+                        Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => break,
+                        // Nothing can be made there now, and the program must not change that.
+                        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                            self.read_only.insert(parent.to_owned());
+                            break;
+                        }
+                        Err(error) => {
+                            let message = format!("no placeholder at {name:?}: {error}");
+                            return Err(io::Error::new(error.kind(), message));
+                        }
+                    }
+                }
+                let is_held = held.contains(name);
+                let is_folder = || name.symlink_metadata().is_ok_and(|found| found.is_dir());
+                if Some(name) == leaf || !(is_held || is_folder()) {
+                    self.freeze(name);
+                    self.vacant.extend(is_held.then(|| name.clone()));
                 }
             }
-            self.read_only.insert(name);
         }
         Ok(placeholders)
     }
@@ -110,6 +124,11 @@ impl Limits {
         let on_the_way =
             limited.chain(self.links.iter().chain(&self.islands).map(PathBuf::as_path));
         on_the_way.flat_map(Path::ancestors).filter(|path| areas.can_replace(path)).collect()
+    }
+
+    fn freeze(&mut self, reserved: &Path) {
+        self.read_only.insert(reserved.to_owned());
+        self.reserved.insert(reserved.to_owned());
     }
 
     fn trace(&mut self, path: &Path, follow_last: bool) -> Trace {

@@ -32,6 +32,10 @@ pub struct View {
     /// For Landlock to allow, once the steps are taken.
     pub writable: Vec<CString>,
     pub placeholders: Vec<Placeholder>,
+    /// The reserved names that the program could create if they went.
+    pub reserved: Vec<CString>,
+    /// Those of them that are placeholders.
+    pub vacant: Vec<CString>,
     pub home: PathBuf,
     pub temporary: &'static Path,
 }
@@ -90,6 +94,11 @@ impl View {
             .iter()
             .filter(|(_, area)| matches!(area, Area::Private | Area::Write))
             .map(|(path, _)| path);
+        let among = |names: &BTreeSet<PathBuf>| {
+            let covered = limits.read_only(&areas).chain(limits.hidden(&areas));
+            let named = covered.filter(|path| names.contains(*path) && areas.can_replace(path));
+            named.map(c_string).collect::<io::Result<_>>()
+        };
         let shared_tmp_is_read_only = areas.kind(Path::new("/tmp")) == Some(Area::Read);
         let temporary = Path::new(if shared_tmp_is_read_only { "/dev/shm" } else { "/tmp" });
         Ok(Self {
@@ -98,6 +107,8 @@ impl View {
                 .chain([Path::new("/dev")])
                 .map(c_string)
                 .collect::<Result<_, _>>()?,
+            reserved: among(&limits.reserved)?,
+            vacant: among(&limits.vacant)?,
             placeholders,
             home: spec.home.clone().unwrap_or(temporary.into()),
             temporary,

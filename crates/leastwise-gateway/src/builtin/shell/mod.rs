@@ -1,5 +1,8 @@
 //! `run_shell`: the judged command, run by bash in the sandbox.
 
+mod hints;
+mod slot;
+
 use std::fmt::Write;
 use std::fs::File;
 use std::io;
@@ -7,9 +10,11 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::time::Duration;
 
+use leastwise::secrets::Secrets;
 use leastwise::{Code, Decision, Gate, Permit};
 use leastwise_core::sandbox::Variables;
 
+use self::slot::Slot;
 use super::{Failure, text};
 use crate::sandbox::{self, Ending, Finished, Output, StartError};
 
@@ -36,6 +41,10 @@ pub async fn run(gate: &Gate, permit: &Permit) -> Result<String, Failure> {
     let time_limit = settings.timeout.unwrap_or(DEFAULT_TIME_LIMIT);
     let cap = settings.max_output.unwrap_or(DEFAULT_OUTPUT_BYTES).try_into().unwrap_or(usize::MAX);
 
+    // A secret that lies across a cut can be recognised only whole.
+    let with_margins = gate.secrets().reach().saturating_mul(2).saturating_add(cap);
+
+    let _slot = Slot::take(&permit.caller().principal)?;
     let (pipe, stdio) = streams().map_err(|error| error.to_string())?;
     let running = match sandbox::start(gate, permit, argv, Variables::new(), stdio).await {
         Ok(running) => running,
@@ -44,8 +53,9 @@ pub async fn run(gate: &Gate, permit: &Permit) -> Result<String, Failure> {
         }
         Err(error) => return Err(error.to_string().into()),
     };
-    let finished = running.collect(gate, permit, pipe, (time_limit, cap)).await;
-    present(finished.map_err(|error| error.to_string())?, time_limit)
+    let finished = running.collect(gate, permit, pipe, (time_limit, with_margins)).await;
+    let finished = finished.map_err(|error| error.to_string())?;
+    present(cut(&finished.result, cap, gate.secrets()), &finished, time_limit)
 }
 
 /// No input, and both outputs in one pipe so that they keep their order.
@@ -54,21 +64,35 @@ fn streams() -> io::Result<(io::PipeReader, [OwnedFd; 3])> {
     Ok((reader, [File::open("/dev/null")?.into(), writer.try_clone()?.into(), writer.into()]))
 }
 
-fn present(finished: Finished<Output>, time_limit: Duration) -> Result<String, Failure> {
-    let Output { ending, mut head, omitted, tail } = finished.result;
-    if omitted > 0 {
-        head.extend(format!("\n[{omitted} bytes left out]\n").bytes());
+/// At most `cap` bytes, half from each end.
+fn cut(Output { head, omitted, tail, .. }: &Output, cap: usize, secrets: &Secrets) -> String {
+    let all = [head.as_slice(), tail].concat();
+    let left_out = omitted + all.len().saturating_sub(cap) as u64;
+    if left_out == 0 {
+        return String::from_utf8_lossy(&all).into_owned();
     }
-    head.extend(tail);
-    let mut text = String::from_utf8_lossy(&head).into_owned();
+    let mut kept = secrets.redact_part(&all, 0..cap.div_ceil(2));
+    kept.extend(format!("\n[{left_out} bytes left out]\n").bytes());
+    kept.extend(secrets.redact_part(&all, all.len().saturating_sub(cap / 2)..all.len()));
+    String::from_utf8_lossy(&kept).into_owned()
+}
+
+fn present(
+    mut text: String,
+    finished: &Finished<Output>,
+    time_limit: Duration,
+) -> Result<String, Failure> {
+    let ending = finished.result.ending;
     let failure = match ending {
         Ending::Exited(0) => None,
         Ending::Exited(code) => Some(format!("exit code {code}")),
         Ending::Signalled(signal) => Some(format!("killed by signal {signal}")),
         Ending::TimedOut => Some(format!("timed out, and was stopped after {time_limit:?}")),
         Ending::Flooded => Some("stopped for printing without end".into()),
+        Ending::Exposed => Some(sandbox::EXPOSED.into()),
     };
-    for note in finished.refusals.iter().chain(&finished.undone).chain(&failure) {
+    let hints = hints::explain(&text, ending);
+    for note in finished.refusals.iter().chain(&finished.undone).chain(&hints).chain(&failure) {
         let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
         let _ = writeln!(text, "{gap}[{note}]");
     }
