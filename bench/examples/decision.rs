@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use anyhow::{Context as _, Result, ensure};
 use cedar_policy::{Authorizer, Context, Entities, EntityUid, PolicySet, Request};
-use leastwise_bench::{RememberedDisk, median_micros};
+use leastwise_bench::{RememberedDisk, median_micros, percentile};
 use leastwise_core::policy::Places;
 use leastwise_core::{
     Call, Caller, Disk, Facts, Policy, Progress, RealDisk, Verdict, analyse, decide,
@@ -67,7 +67,14 @@ fn main() -> Result<()> {
             &|| allows(&large, &call, &remembered),
         ];
         let mut wrong = false;
-        let times = sides.map(|side| median_micros(200, 100, || wrong |= side() != expected));
+        // The sides take turns, so that a noisy moment falls on all alike.
+        let mut samples = [const { Vec::new() }; 4];
+        for _ in 0..300 {
+            for (side, samples) in sides.iter().zip(&mut samples) {
+                samples.push(median_micros(1, 100, || wrong |= side() != expected));
+            }
+        }
+        let times = samples.map(|mut samples| percentile(&mut samples, 50));
         ensure!(!wrong, "wrong answer to {line}");
         totals.iter_mut().zip(times).for_each(|(total, time)| *total += time);
         let first = call.args.iter().next().context("a call with no argument")?.1;

@@ -74,11 +74,12 @@ pub(crate) fn mailbox(text: &str) -> Result<Mailbox, String> {
     let email = written.parse::<Mailbox>().map_err(|_| unreadable())?.email;
     // The parser forgives quotes and spaces inside an address; another might not.
     let verbatim = written == AsRef::<str>::as_ref(&email);
-    let name = match text.parse::<Mailbox>() {
-        Ok(mailbox) => mailbox.name,
+    let name = match bracketed.map(|_| text.parse::<Mailbox>()) {
+        None => None,
+        Some(Ok(mailbox)) => mailbox.name,
         // Not to the letter of RFC 5322, but no parser can find another address in it.
-        Err(_) if is_plain_name(name, written) => Some(name.to_owned()),
-        Err(_) => return Err(unreadable()),
+        Some(Err(_)) if is_plain_name(name, written) => Some(name.to_owned()),
+        Some(Err(_)) => return Err(unreadable()),
     };
     // `%` and `!` ask a relay to pass the mail on, and `=?` starts an encoded word.
     let relayed = email.user().contains(['%', '!']) || email.user().contains("=?");

@@ -76,7 +76,11 @@ impl Findings {
     }
 
     pub fn conclude(mut self) -> Decision {
-        if self.effects.len() > 1 {
+        // In a typical call the verbs all differ, and nothing needs hashing.
+        let verb = |effect: &Effect| 1u32 << effect.verb as u32;
+        if self.effects.iter().map(verb).fold(0, |a, b| a | b).count_ones() as usize
+            != self.effects.len()
+        {
             let mut seen = HashSet::new();
             let fresh: Vec<bool> = self.effects.iter().map(|effect| seen.insert(effect)).collect();
             let mut fresh = fresh.into_iter();

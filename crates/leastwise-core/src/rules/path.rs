@@ -134,10 +134,13 @@ impl Pattern for PathPattern {
                 Comparison { form, breadth, principal: scene.principal },
             )
         };
+        let minds_case = || !scene.disk.ignores_case(Path::new(path.exact()));
+        if path.exact().is_ascii() {
+            // What matches exactly also matches folded, so most patterns are tried only once.
+            return as_form(Form::Folded) && (as_form(Form::Exact) || !minds_case());
+        }
         // Some tools and disks take both encodings of an accent for one name.
-        let accented = || breadth == Breadth::Broad && !path.exact().is_ascii();
         as_form(Form::Exact)
-            || (as_form(Form::Folded)
-                && (accented() || scene.disk.ignores_case(Path::new(path.exact()))))
+            || (as_form(Form::Folded) && (breadth == Breadth::Broad || !minds_case()))
     }
 }

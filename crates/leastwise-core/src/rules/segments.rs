@@ -105,7 +105,8 @@ fn fold(text: &str) -> String {
 }
 
 fn names(text: &str) -> impl Iterator<Item = &str> + Clone {
-    text.split('/').filter(|name| !name.is_empty())
+    // For names this short, a set of characters is quicker than the search for one.
+    text.split(['/']).filter(|name| !name.is_empty())
 }
 
 pub(super) fn is_literal(name: &str) -> bool {
