@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use secrecy::SecretString;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::json::{Json, Object};
 use crate::text::quote;
@@ -13,7 +13,8 @@ use crate::text::quote;
 pub const MAX_CALL_BYTES: usize = 16 << 20;
 
 /// The person whom the agent acts for, and what they delegated.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
 pub struct Principal {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,

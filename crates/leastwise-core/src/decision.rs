@@ -3,10 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// Ordered, so that the strictest is the greatest.
-#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     Allow,
@@ -15,7 +15,7 @@ pub enum Verdict {
 }
 
 /// Which check settled a decision.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Code {
@@ -39,11 +39,20 @@ pub enum Code {
     Protected,
     Undetermined,
     Confirm,
+    /// A person approved this call.
+    Approved,
+    /// A person rejected this call a short while ago.
+    Rejected,
+    /// The user has too many requests waiting.
+    QueueFull,
+    /// A `limit` would be passed.
+    Budget,
     /// Something that the gate depends on failed.
     Unavailable,
 }
 
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Verb {
     Read,
@@ -63,7 +72,7 @@ pub enum Verb {
 pub type Origin = Arc<str>;
 
 /// One thing that a call would do.
-#[derive(Clone, Debug, Eq, Hash, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Effect {
     pub verb: Verb,

@@ -4,6 +4,7 @@
 //! caller can fetch, such as the time and who owns a record.
 
 mod analyse;
+pub mod budget;
 mod call;
 mod decide;
 mod decision;

@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
+use leastwise_core::budget::{Amount, Charge, Spent};
 use leastwise_core::json::Object;
 use leastwise_core::{Call, Decision, Ownership, Policy, Principal, RecordRef};
 use serde::Serialize;
 
+use crate::approvals::Answered;
 use crate::mask::Mask;
 
 #[derive(Serialize)]
@@ -28,10 +30,41 @@ pub(crate) struct DecisionEvent<'a> {
     sent: Object,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     facts: Vec<Fact<'a>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    budgets: &'a [BudgetFact],
+    /// The request that it waits for, or whose answer settled it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    request: Option<&'a str>,
     policy: &'a str,
     /// The call that a lookup serves.
     #[serde(skip_serializing_if = "Option::is_none")]
     parent: Option<&'a str>,
+}
+
+/// A counter as it stood before the call.
+#[derive(Serialize)]
+pub(crate) struct BudgetFact {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    argument: Option<String>,
+    limit: Amount,
+    per: &'static str,
+    used: Amount,
+    cost: Amount,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub(crate) struct ApprovalEvent<'a> {
+    request: &'a str,
+    status: &'a str,
+    tool: &'a str,
+    principal: &'a Principal,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    by: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'a str>,
+    /// The call that spent it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -104,16 +137,15 @@ impl<'a> DecisionEvent<'a> {
             cwd: call.cwd.as_ref().map(|cwd| cwd.to_string_lossy()),
             sent: Object::default(),
             facts: Vec::new(),
+            budgets: &[],
+            request: None,
             policy: policy.hash(),
             parent: None,
         }
     }
 
     pub fn sending(mut self, supplied: &Object, judged: &Object, mask: Mask) -> Self {
-        let before: std::collections::HashMap<_, _> = supplied.iter().collect();
-        for (key, value) in judged.iter().filter(|(key, value)| before.get(key) != Some(value)) {
-            self.sent.insert(key, value.clone());
-        }
+        self.sent = changed(supplied, judged);
         mask.object(&mut self.sent);
         self
     }
@@ -127,6 +159,47 @@ impl<'a> DecisionEvent<'a> {
 
     pub fn serving(self, parent: Option<&'a str>) -> Self {
         Self { parent, ..self }
+    }
+
+    pub fn admitted(self, request: Option<&'a str>, budgets: &'a [BudgetFact]) -> Self {
+        Self { request, budgets, ..self }
+    }
+}
+
+/// The arguments that the gate added or rewrote.
+pub(crate) fn changed(supplied: &Object, judged: &Object) -> Object {
+    let before: std::collections::HashMap<_, _> = supplied.iter().collect();
+    let mut changed = Object::default();
+    for (key, value) in judged.iter().filter(|(key, value)| before.get(key) != Some(value)) {
+        changed.insert(key, value.clone());
+    }
+    changed
+}
+
+impl BudgetFact {
+    pub fn all(charges: &[Charge], usage: &[Vec<Spent>]) -> Vec<Self> {
+        let fact = |(charge, spent): (&Charge, &Vec<Spent>)| Self {
+            argument: charge.argument.clone(),
+            limit: charge.budget.limit,
+            per: charge.budget.period,
+            used: Amount::total(spent),
+            cost: charge.amount,
+        };
+        charges.iter().zip(usage).map(fact).collect()
+    }
+}
+
+impl<'a> ApprovalEvent<'a> {
+    pub fn new(request: &'a str, status: &'a str, tool: &'a str, principal: &'a Principal) -> Self {
+        Self { request, status, tool, principal, by: None, note: None, id: None }
+    }
+
+    pub fn answered(self, answered: &'a Answered) -> Self {
+        Self { by: answered.by.as_deref(), note: answered.note.as_deref(), ..self }
+    }
+
+    pub fn running(self, call: &'a str) -> Self {
+        Self { id: Some(call), ..self }
     }
 }
 

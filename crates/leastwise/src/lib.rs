@@ -3,6 +3,7 @@
 //! Hand each [`Call`] to a [`Gate`]. It is judged against the policy and recorded, and only then
 //! is there a [`Permit`] to run it with.
 
+pub mod approvals;
 #[doc(hidden)]
 pub mod audit;
 mod events;
@@ -20,11 +21,17 @@ pub mod places;
 #[doc(hidden)]
 pub mod secrets;
 mod source;
+mod store;
 
-pub use gate::{Found, Gate, Options, Outcome, Paused, Step};
+pub use approvals::{Answer, Answerer, ApprovalError, Approvals, Request, Status};
+pub use gate::{Found, Gate, Held, Options, Outcome, Paused, Step};
+#[cfg(feature = "identity")]
+#[doc(hidden)]
+pub use identity::Revocation;
 pub use leastwise_core::json::{Json, Object};
 #[doc(hidden)]
 pub use leastwise_core::{Builtin, Policy, Runner};
 pub use leastwise_core::{Call, Caller, Code, Decision, Effect, Principal, Verb, Verdict};
 pub use permit::Permit;
 pub use source::OpenError;
+pub use store::StoreError;

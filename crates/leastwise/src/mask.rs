@@ -28,19 +28,31 @@ const SHAPES: &str = r#"(?x-u)
 static SHAPE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(SHAPES).ok());
 
 #[derive(Clone, Copy)]
-pub(crate) struct Mask<'a>(pub &'a Secrets);
+pub(crate) struct Mask<'a> {
+    secrets: &'a Secrets,
+    longest: usize,
+}
 
-impl Mask<'_> {
+impl<'a> Mask<'a> {
+    pub fn new(secrets: &'a Secrets) -> Self {
+        Self { secrets, longest: MAX_STRING_BYTES }
+    }
+
+    /// For a person who must see all that they approve.
+    pub fn uncut(self) -> Self {
+        Self { longest: usize::MAX, ..self }
+    }
+
     pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
         // Known secrets go first: a mask or a cut could leave part of one unrecognisable.
-        let masked = match self.0.redact(text) {
+        let masked = match self.secrets.redact(text) {
             Cow::Borrowed(text) => shapes(text, true),
             Cow::Owned(text) => shapes(&text, true).into_owned().into(),
         };
-        if masked.len() <= MAX_STRING_BYTES {
+        if masked.len() <= self.longest {
             return masked;
         }
-        let (kept, _) = masked.split_at(masked.floor_char_boundary(MAX_STRING_BYTES));
+        let (kept, _) = masked.split_at(masked.floor_char_boundary(self.longest));
         let digest = hex::encode(Sha256::digest(text));
         format!("{kept}[cut: {} bytes in all, sha256 {digest}]", text.len()).into()
     }

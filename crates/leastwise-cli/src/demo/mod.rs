@@ -100,9 +100,10 @@ impl Story {
             );
             let (verdict, text) = match gate.decide(call) {
                 Step::Run(permit) => ("ALLOW".into(), execute(&gate, permit, &helpdesk).await),
-                Step::Stop(Decision { verdict, reason, .. }) => {
-                    (verdict.to_string().to_uppercase(), reason)
-                }
+                Step::Stop(Decision { verdict, reason, .. })
+                | Step::Hold(leastwise::Held {
+                    decision: Decision { verdict, reason, .. }, ..
+                }) => (verdict.to_string().to_uppercase(), reason),
                 Step::Lookup(..) => bail!("the examples keep their records in a file"),
             };
             writeln!(out, "{verdict:5}  {shown}")?;

@@ -176,6 +176,7 @@ impl Judge<'_> {
             return self.findings.add(Decision::deny(Code::Argument, reason).at(&arg.origin));
         }
         self.limits(value, arg);
+        self.sum(value, arg);
         if let Some(kind) = &arg.record {
             self.record(RecordRef { kind: kind.clone(), id: value.clone() });
         }

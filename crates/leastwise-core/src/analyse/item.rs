@@ -61,5 +61,6 @@ pub fn plan_item(policy: &Policy, call: &Call, item: Item, disk: &dyn Disk) -> P
         records: Vec::new(),
         judged: judge.findings.conclude(),
         returns: Vec::new(),
+        charges: Vec::new(),
     }
 }

@@ -1,6 +1,7 @@
 //! A call to a plan: what it would do, and what the rules say about each part.
 
 mod args;
+mod budgets;
 mod files;
 mod findings;
 mod item;
@@ -19,6 +20,7 @@ use leastwise_shell::{Disk, resolve};
 pub use item::{Item, plan_item};
 pub use network::{judge_address, judge_url};
 
+use crate::budget::Charge;
 use crate::json::Object;
 use crate::policy::{RecordSource, Returns, ToolView};
 use crate::rules::Levels;
@@ -32,6 +34,8 @@ pub struct Plan {
     /// What would run: bound, defaulted, and with paths resolved.
     pub args: Object,
     pub runner: Runner,
+    /// What running it would take from the user's budgets.
+    pub charges: Vec<Charge>,
     pub(crate) valid_until: Option<Timestamp>,
     /// Each with the owner that it must have.
     pub(crate) records: Vec<(RecordRef, Option<Owner>)>,
@@ -61,6 +65,7 @@ struct Judge<'a> {
     sources: Vec<PathBuf>,
 
     records: Vec<RecordRef>,
+    charges: Vec<Charge>,
     /// Folder entries that recursive operations may still visit.
     walk_budget: usize,
     paths_followed: usize,
@@ -87,6 +92,7 @@ pub fn analyse(policy: &Policy, call: &Call, disk: &dyn Disk) -> Plan {
     Plan {
         args,
         runner: tool.runner(),
+        charges: judge.charges,
         valid_until: call.caller.principal.valid_until,
         records: judge.records.into_iter().map(required).collect(),
         judged: judge.findings.conclude(),
@@ -117,6 +123,7 @@ pub fn plan_lookup(policy: &Policy, caller: &Caller, record: &RecordRef) -> Opti
     let plan = Plan {
         args: args.clone(),
         runner: tool.runner(),
+        charges: Vec::new(),
         valid_until: caller.principal.valid_until,
         records: Vec::new(),
         judged: Decision::new(Verdict::Allow, Code::Allowed, reason),
@@ -141,6 +148,7 @@ pub fn plan_start(policy: &Policy, call: &Call, command: &[String], disk: &dyn D
     Plan {
         args: [("command", crate::json::Json::Array(words))].into(),
         runner: Runner::External,
+        charges: Vec::new(),
         valid_until: call.caller.principal.valid_until,
         records: Vec::new(),
         judged,
@@ -169,6 +177,7 @@ impl<'a> Judge<'a> {
             sources: Vec::new(),
 
             records: Vec::new(),
+            charges: Vec::new(),
             walk_budget: tree::MAX_ENTRIES,
             paths_followed: 0,
             findings: Findings::new(policy.otherwise),
@@ -204,6 +213,7 @@ impl<'a> Judge<'a> {
         if let Some(Err(fault)) = tool.api_request(args) {
             self.findings.reject(fault);
         }
+        self.budgets(tool);
         for entry in &tool.entries {
             for template in &entry.uses {
                 self.uses(template, args);

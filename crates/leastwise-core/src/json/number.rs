@@ -25,7 +25,7 @@ impl Number {
     }
 
     /// The sign, then the place of the first significant digit and the digits from there on.
-    fn decimal(&self) -> (Ordering, (i128, String)) {
+    pub(crate) fn decimal(&self) -> (Ordering, (i128, String)) {
         let unsigned = self.0.trim_start_matches('-');
         let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));

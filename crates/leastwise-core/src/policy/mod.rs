@@ -1,6 +1,7 @@
 //! A loaded `leastwise.toml`.
 
 mod api;
+mod approvals;
 mod diagnostic;
 mod load;
 mod secret;
@@ -16,6 +17,7 @@ use leastwise_shell::{Disk, Programs};
 use wildmatch::WildMatch;
 
 pub use api::ApiRequest;
+pub use approvals::{Approvals, Briefing, Database, Notify, Undo};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
 pub use secret::{Secret, SecretCommand, SecretSource, SecretText, TokenExchange};
 pub use server::{
@@ -65,6 +67,8 @@ pub struct Policy {
     smtp: Smtp,
     pub(crate) sandbox: crate::sandbox::Settings,
     audit: Audit,
+    approvals: Approvals,
+    database: Option<Database>,
     identity: Option<Identity>,
     limits: Limits,
     warnings: Diagnostics,

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use leastwise_shell::Filter;
 
 use super::api::Route;
-use super::{Builtin, Server};
+use super::{Builtin, Server, Undo};
+use crate::budget::Budget;
 use crate::call::Claim;
 use crate::decision::Origin;
 use crate::json::{Json, Number};
@@ -23,6 +24,10 @@ pub(crate) struct Tool {
     pub route: Option<Route>,
     pub scopes: Vec<String>,
     pub confirm: Option<Origin>,
+    pub approver: Option<String>,
+    pub undo: Option<Undo>,
+    /// On the number of calls.
+    pub budgets: Vec<Budget>,
     /// `None` takes any arguments.
     pub args: Option<Vec<Arg>>,
     pub uses: Vec<Template>,
@@ -43,6 +48,8 @@ pub(crate) struct Arg {
     pub default: Option<Json>,
     pub optional: bool,
     pub limits: Vec<Limit>,
+    /// On the sum of its values.
+    pub budgets: Vec<Budget>,
     /// Whether writing a folder changes what is in it.
     pub shallow: bool,
     /// Which files a `search` opens; by default all, and what links lead to.
@@ -191,7 +198,8 @@ impl Arg {
     }
 
     pub fn is_required(&self) -> bool {
-        !self.optional && (self.record.is_some() || !self.limits.is_empty())
+        !self.optional
+            && (self.record.is_some() || !self.limits.is_empty() || !self.budgets.is_empty())
     }
 
     pub fn carries_effects(&self) -> bool {

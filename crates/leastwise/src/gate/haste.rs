@@ -5,9 +5,8 @@ use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
-use jiff::Timestamp;
 use leastwise_core::json::{Json, Object};
-use leastwise_core::{Call, Decision, Disk, Entry, Facts, Kind, RealDisk, analyse};
+use leastwise_core::{Call, Decision, Disk, Entry, Kind, RealDisk, analyse};
 
 use super::{Case, Gate, Step, new_id};
 
@@ -21,8 +20,9 @@ struct Shallow {
 }
 
 impl Gate {
-    /// As [`Gate::decide_screened`], if the call is small, needs no folder listed and no file
-    /// read, and the log is not synced. Otherwise it records nothing and gives the call back.
+    /// As [`Gate::decide_screened`], if the call is small, needs no folder listed, no file
+    /// read and no store, and the log is not synced. Otherwise it records nothing and gives the
+    /// call back.
     #[doc(hidden)]
     pub fn decide_at_once(
         &self,
@@ -37,9 +37,12 @@ impl Gate {
         if disk.fell_short.get() {
             return Err(call.into());
         }
-        let facts = Facts { now: Timestamp::now(), owners: Vec::new() };
-        let case = Case { id: new_id(), call, plan, policy, facts, trouble: None, parent: None };
-        Ok(self.screened(case, screen))
+        let mut case = Case::planned(new_id(), call, plan, policy);
+        let decided = self.gather(&mut case).ok();
+        if decided.as_ref().is_some_and(|decision| case.needs_store(decision)) {
+            return Err(case.call.into());
+        }
+        Ok(self.screened(case, decided, screen))
     }
 }
 

@@ -1,11 +1,15 @@
 //! The one path from a call to a permit.
 
+mod admission;
 mod advice;
 mod haste;
+mod keeping;
 mod outcome;
 mod pinning;
 mod relayed;
 mod reload;
+#[cfg(feature = "identity")]
+mod revoking;
 mod sandbox;
 
 use std::io;
@@ -36,7 +40,7 @@ use reload::Current;
 #[derive(Clone, Debug)]
 pub struct Options {
     pub policy: PathBuf,
-    /// The folder for the audit log. It is made on first use.
+    /// The folder for the audit log and the store. It is made on first use.
     pub state: PathBuf,
     /// What relative patterns start from; the policy's folder by default.
     pub root: Option<PathBuf>,
@@ -47,6 +51,7 @@ pub struct Gate {
     places: Places,
     current: Mutex<Current>,
     log: Log,
+    keeping: keeping::Keeping,
     records: RecordFiles,
     secrets: Arc<Secrets>,
     report: Box<dyn Fn(&str) + Send + Sync>,
@@ -57,10 +62,28 @@ pub struct Gate {
 #[expect(clippy::large_enum_variant, reason = "matched at once, never stored")]
 pub enum Step {
     Run(Permit),
-    /// A `deny` or an `ask`.
+    /// A `deny`, or an `ask` for a front door that [asks by itself](Gate::decide_asking_host).
     Stop(Decision),
     /// Run and finish this lookup, show its result to nobody, and call [`Gate::resume`].
     Lookup(Permit, Paused),
+    /// Wait until the request is [settled](crate::Approvals::settled), then decide the same call
+    /// again. If the call is cancelled, [withdraw](crate::Approvals::withdraw) it.
+    Hold(Held),
+}
+
+/// A call that waits for a person.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Held {
+    /// The request's.
+    pub id: String,
+    /// The `ask`.
+    pub decision: Decision,
+    /// False if it joined an identical call's request, of which people have been told.
+    pub is_new: bool,
+    pub expires: Timestamp,
+    /// The scopes that an answerer must hold, with spaces between them.
+    pub approver: Option<String>,
 }
 
 /// A call that waits to learn who owns a record.
@@ -88,6 +111,8 @@ struct Case {
     /// Why a fact is unknown, for the log.
     trouble: Option<String>,
     parent: Option<String>,
+    /// The front door has a prompt of its own.
+    host_asks: bool,
 }
 
 impl Gate {
@@ -101,6 +126,7 @@ impl Gate {
             secrets,
             current: Mutex::new(current),
             places,
+            keeping: Default::default(),
             records: RecordFiles::default(),
             report: Box::new(|_| {}),
             observe: Box::new(|_| {}),
@@ -144,7 +170,10 @@ impl Gate {
     fn without_lookups(&self, case: &mut Case) -> Decision {
         loop {
             match self.gather(case) {
-                Ok(decision) => return decision,
+                Ok(mut decision) => {
+                    self.forecast(case, &mut decision);
+                    return decision;
+                }
                 Err(record) => {
                     let cause = "that takes a call of the lookup tool, and a check runs nothing";
                     case.facts.owners.push((record, Ownership::Unknown(cause.into())));
@@ -200,15 +229,8 @@ impl Gate {
         let Some((call, plan)) = plan_lookup(&case.policy, &case.call.caller, &record) else {
             return self.resume(Paused { case, record }, Found::Missing);
         };
-        let lookup = Case {
-            id: new_id(),
-            call,
-            plan,
-            policy: case.policy.clone(),
-            facts: Facts { now: case.facts.now, owners: Vec::new() },
-            trouble: None,
-            parent: Some(case.id.clone()),
-        };
+        let lookup = Case::planned(new_id(), call, plan, case.policy.clone());
+        let lookup = Case { parent: Some(case.id.clone()), ..lookup };
         match self.advance(lookup) {
             Step::Run(permit) => Step::Lookup(permit, Paused { case, record }),
             stopped => stopped,
@@ -238,19 +260,26 @@ impl Gate {
     }
 
     /// The record is written before the permit exists.
-    fn conclude(&self, case: Case, decision: Decision) -> Step {
-        let Case { id, call, plan, policy, facts, parent, .. } = case;
-        let mut event =
-            DecisionEvent::new(&id, &call, &decision, &policy, self.mask()).knowing(&facts.owners);
+    fn conclude(&self, case: Case, mut decision: Decision) -> Step {
+        let admitted = self.admit(&case, &mut decision);
+        let Case { id, call, plan, policy, facts, parent, .. } = &case;
+        let mut event = DecisionEvent::new(id, call, &decision, policy, self.mask())
+            .knowing(&facts.owners)
+            .admitted(admitted.request.as_deref(), &admitted.budgets);
         if decision.verdict != Verdict::Deny {
             event = event.sending(&call.args, &plan.args, self.mask());
         }
-        let recorded = self.record("decision", &event.serving(parent.as_deref()), &policy);
-        let decision = recorded.err().unwrap_or(decision);
+        let recorded = self.record("decision", &event.serving(parent.as_deref()), policy);
+        if let Err(refusal) = recorded.and_then(|()| self.record_spending(&case, &admitted)) {
+            self.retract(&case, admitted);
+            (self.observe)(&refusal);
+            return Step::Stop(refusal);
+        }
         (self.observe)(&decision);
         if decision.verdict != Verdict::Allow {
-            return Step::Stop(decision);
+            return admitted.held.map_or(Step::Stop(decision), Step::Hold);
         }
+        let Case { id, call, plan, policy, .. } = case;
         Step::Run(Permit {
             id,
             call,
@@ -278,8 +307,8 @@ impl Gate {
         })
     }
 
-    fn mask(&self) -> Mask<'_> {
-        Mask(&self.secrets)
+    pub(crate) fn mask(&self) -> Mask<'_> {
+        Mask::new(&self.secrets)
     }
 
     fn append(&self, event: &str, fields: &impl Serialize, policy: &Policy) -> io::Result<()> {
@@ -295,8 +324,12 @@ impl Gate {
 impl Case {
     fn new(id: String, call: Call, policy: Arc<Policy>) -> Self {
         let plan = analyse(&policy, &call, &RealDisk);
+        Self::planned(id, call, plan, policy)
+    }
+
+    fn planned(id: String, call: Call, plan: Plan, policy: Arc<Policy>) -> Self {
         let facts = Facts { now: Timestamp::now(), owners: Vec::new() };
-        Self { id, call, plan, policy, facts, trouble: None, parent: None }
+        Self { id, call, plan, policy, facts, trouble: None, parent: None, host_asks: false }
     }
 }
 

@@ -19,12 +19,8 @@ impl Gate {
         tools: Vec<(String, String)>,
         notes: bool,
     ) -> io::Result<Vec<bool>> {
-        // However the policy was named, it is the same project.
-        let file = &self.places.policy;
-        let folder = file.parent().and_then(|folder| folder.canonicalize().ok());
-        let file = folder.zip(file.file_name()).map_or(file.clone(), |(at, name)| at.join(name));
         let scope = Scope {
-            policy: file.to_string_lossy().into(),
+            policy: self.policy_file().into(),
             root: self.places.root.to_string_lossy().into(),
             server: server.into(),
             principal: owner

@@ -1,8 +1,7 @@
 //! What a gateway asks besides a decision on a tool that it can run.
 
-use jiff::Timestamp;
 use leastwise_core::json::Object;
-use leastwise_core::{Call, Code, Decision, Facts, Item, RealDisk, Verdict, plan_item};
+use leastwise_core::{Call, Code, Decision, Item, RealDisk, Verdict, plan_item};
 
 use super::{Case, Gate, Step, new_id};
 use crate::events::DecisionEvent;
@@ -16,15 +15,17 @@ impl Gate {
         call: Call,
         screen: impl FnOnce(&Object) -> Result<(), Decision>,
     ) -> Step {
-        self.screened(Case::new(new_id(), call, self.policy()), screen)
+        let mut case = Case::new(new_id(), call, self.policy());
+        let decided = self.gather(&mut case).ok();
+        self.screened(case, decided, screen)
     }
 
     pub(super) fn screened(
         &self,
-        mut case: Case,
+        case: Case,
+        decided: Option<Decision>,
         screen: impl FnOnce(&Object) -> Result<(), Decision>,
     ) -> Step {
-        let decided = self.gather(&mut case).ok();
         let objection = match &decided {
             Some(decision) if decision.verdict == Verdict::Deny => None,
             _ => screen(&case.plan.args).err(),
@@ -40,8 +41,7 @@ impl Gate {
     pub fn decide_item(&self, call: Call, item: Item) -> Step {
         let policy = self.policy();
         let plan = plan_item(&policy, &call, item, &RealDisk);
-        let facts = Facts { now: Timestamp::now(), owners: Vec::new() };
-        self.advance(Case { id: new_id(), call, plan, policy, facts, trouble: None, parent: None })
+        self.advance(Case::planned(new_id(), call, plan, policy))
     }
 
     /// Records a deny for a call that nothing can run. If the policy would not offer the tool to

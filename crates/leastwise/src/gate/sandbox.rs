@@ -3,11 +3,11 @@
 use std::net::IpAddr;
 
 use leastwise_core::sandbox::{self, Bounds, Passage, Variables};
-use leastwise_core::{Call, Decision, Facts, RealDisk, plan_start};
+use leastwise_core::{Call, Decision, RealDisk, plan_start};
 use serde::Serialize;
 use url::Url;
 
-use super::{Case, Gate, Step, new_id};
+use super::{Case, Gate, Held, Step, new_id};
 use crate::Permit;
 use crate::events::HopEvent;
 
@@ -26,11 +26,9 @@ impl Gate {
         let policy = self.policy();
         let plan = plan_start(&policy, &call, command, &RealDisk);
         call.args = plan.args.clone();
-        let facts = Facts { now: jiff::Timestamp::now(), owners: Vec::new() };
-        let case = Case { id: new_id(), call, plan, policy, facts, trouble: None, parent: None };
-        match self.advance(case) {
+        match self.advance(Case::planned(new_id(), call, plan, policy)) {
             Step::Run(permit) | Step::Lookup(permit, _) => Ok(permit),
-            Step::Stop(decision) => Err(decision),
+            Step::Stop(decision) | Step::Hold(Held { decision, .. }) => Err(decision),
         }
     }
 

@@ -7,6 +7,7 @@ mod cache;
 mod claims;
 mod own;
 mod provider;
+pub(crate) mod revoked;
 mod verifier;
 
 use jiff::Timestamp;
@@ -14,6 +15,7 @@ use leastwise_core::Caller;
 
 pub use own::{Minted, SigningKey};
 pub use provider::ProviderKeys;
+pub use revoked::Revocation;
 pub use verifier::Verifier;
 
 pub const MAX_TOKEN_BYTES: usize = 16 << 10;
@@ -49,6 +51,10 @@ pub enum Rejection {
     UnknownKey,
     #[error("the token has expired")]
     Expired,
+    #[error("the token has been revoked")]
+    Revoked,
+    #[error("the gate cannot read its list of revoked tokens")]
+    RevocationsUnknown,
     #[error("the token is not valid yet")]
     Early,
     #[error("the token comes from another issuer")]

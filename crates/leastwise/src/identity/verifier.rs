@@ -6,11 +6,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use leastwise_core::Principal;
 use leastwise_core::policy::Identity;
 use sha2::{Digest, Sha256};
 
 use super::cache::Cache;
-use super::{MAX_TOKEN_BYTES, ProviderKeys, Rejection, SigningKey, Verified, own, provider};
+use super::revoked::{self, Revoked};
+use super::{
+    MAX_TOKEN_BYTES, ProviderKeys, Rejection, Serial, SigningKey, Verified, own, provider,
+};
 use crate::source::Stamp;
 
 /// How long tokens outlive the deletion of their key.
@@ -20,6 +24,8 @@ const KEY_RECHECK: Duration = Duration::from_secs(1);
 pub struct Verifier {
     state: PathBuf,
     current: Mutex<Current>,
+    revoked_file: PathBuf,
+    revoked: Mutex<Revoked>,
 }
 
 struct Current {
@@ -46,7 +52,12 @@ impl Verifier {
         let trust = Arc::new(Trust { own, identity: None, keys: None });
         let current =
             Current { trust, cache: Cache::default(), key_stamp, key_checked: Instant::now() };
-        Ok(Self { state: state.into(), current: Mutex::new(current) })
+        Ok(Self {
+            state: state.into(),
+            current: Mutex::new(current),
+            revoked_file: revoked::path(state),
+            revoked: Mutex::default(),
+        })
     }
 
     /// Replaces the provider's keys. Tokens that were signed with a withdrawn one stop working.
@@ -71,10 +82,23 @@ impl Verifier {
         if verified.caller.principal.valid_until.is_none_or(|end| end <= now) {
             return Err(Rejection::Expired);
         }
-        if verified.serial.is_none() {
-            verified.caller.token = Some(token.into());
+        match verified.serial {
+            Some(serial) => self.check_revocation(serial, &verified.caller.principal)?,
+            None => verified.caller.token = Some(token.into()),
         }
         Ok(verified)
+    }
+
+    /// Whether a token that was verified earlier still stands. It costs one `stat`.
+    pub fn check_revocation(&self, serial: Serial, who: &Principal) -> Result<(), Rejection> {
+        let stamp = Stamp::of(&self.revoked_file);
+        let mut revoked = self.revoked.lock().unwrap_or_else(PoisonError::into_inner);
+        revoked.follow(&self.revoked_file, stamp);
+        match revoked.holds(serial, who) {
+            Some(false) => Ok(()),
+            Some(true) => Err(Rejection::Revoked),
+            None => Err(Rejection::RevocationsUnknown),
+        }
     }
 
     fn genuine(

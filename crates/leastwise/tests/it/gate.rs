@@ -66,6 +66,7 @@ impl Desk {
         match self.step(tool, args) {
             Step::Run(permit) => permit,
             Step::Stop(decision) => panic!("{decision:?}"),
+            Step::Hold(held) => panic!("{held:?}"),
             Step::Lookup(..) => panic!("a lookup"),
         }
     }

@@ -5,13 +5,13 @@ use std::mem::discriminant;
 
 use leastwise_shell::Filter;
 
-use super::{Context, Node, secrets};
+use super::{Context, Node, secrets, tools};
 use crate::call::Claim;
 use crate::policy::{Arg, Bound, Limit, Role};
 use crate::rules::TextPattern;
 use crate::sql::Dialect;
 
-pub(super) const KEYS: [&str; 14] = [
+pub(super) const KEYS: [&str; 15] = [
     "type",
     "dialect",
     "record",
@@ -21,6 +21,7 @@ pub(super) const KEYS: [&str; 14] = [
     "min",
     "max",
     "ask_above",
+    "limit",
     "one_of",
     "matches",
     "recursive",
@@ -52,6 +53,14 @@ const DIALECTS: [(&str, Dialect); 3] =
     [("postgres", Dialect::Postgres), ("mysql", Dialect::Mysql), ("sqlite", Dialect::Sqlite)];
 const CLAIMS: [(&str, Claim); 3] =
     [("user", Claim::User), ("tenant", Claim::Tenant), ("agent", Claim::Agent)];
+
+impl Role {
+    /// As a policy spells it.
+    pub(crate) fn name(self) -> &'static str {
+        let is_same = |role: Role| discriminant(&role) == discriminant(&self);
+        TYPES.iter().find(|(_, role)| role.is_some_and(is_same)).map_or("any", |(name, _)| name)
+    }
+}
 
 /// Lays the entries of `table` over `args`, which may hold a pack's.
 pub(super) fn read(table: Node, args: &mut Vec<Arg>, is_builtin: bool, context: Context) {
@@ -94,6 +103,15 @@ fn read_one(entry: Node, mut arg: Arg, context: Context) -> Arg {
         secrets::forbid(node, &default.to_string(), "an argument");
     }
     read_reach(entry, &mut arg);
+    if let Some(limit) = entry.get("limit") {
+        arg.budgets = tools::budgets(limit, false);
+        if types.is_none() && arg.roles.is_empty() {
+            arg.roles.push(Role::Number);
+        }
+    }
+    if !arg.budgets.is_empty() && arg.roles != [Role::Number] {
+        entry.get("limit").unwrap_or(entry).key_error("`limit` goes with `type = \"number\"`", "");
+    }
     read_limits(entry, &mut arg, types.is_none());
 
     if let Some(default) = entry.get("default").filter(|_| arg.bind.is_some()) {

@@ -1,5 +1,6 @@
 //! Text to a [`Policy`].
 
+mod approvals;
 mod args;
 mod programs;
 mod reader;
@@ -23,15 +24,15 @@ use sha2::{Digest, Sha256};
 use wildmatch::WildMatch;
 
 use super::{
-    Builtin, Diagnostics, Places, Policy, Profile, Record, RecordSource, Secret, SecretSource,
-    Server, Transport,
+    Approvals, Builtin, Database, Diagnostics, Notify, Places, Policy, Profile, Record,
+    RecordSource, Secret, SecretSource, Server, Transport,
 };
 use crate::Verdict;
 use crate::rules::{Anchors, Protection};
 use reader::{Document, Node, suggest};
 use tools::Catalogue;
 
-const KEYS: [&str; 17] = [
+const KEYS: [&str; 19] = [
     "version",
     "otherwise",
     "builtin",
@@ -46,6 +47,8 @@ const KEYS: [&str; 17] = [
     "profiles",
     "identity",
     "limits",
+    "approvals",
+    "store",
     "audit",
     "smtp",
     "sandbox",
@@ -113,6 +116,8 @@ pub(super) fn policy(text: &str, places: Places, disk: &dyn Disk) -> Result<Poli
     let profiles = table("profiles").into_iter().map(profile).collect();
     let identity = top.get("identity").and_then(serving::identity);
     let limits = serving::limits(top.get("limits"));
+    let approvals = approvals::read(top.get("approvals"), context);
+    let database = top.get("store").and_then(|table| approvals::database(table, context));
     let rules = rules::read(top, context);
     let sandbox = sandbox::read(top.get("sandbox"), context);
     let (smtp, audit) =
@@ -121,7 +126,14 @@ pub(super) fn policy(text: &str, places: Places, disk: &dyn Disk) -> Result<Poli
     if document.has_errors() {
         return Err(document.diagnostics());
     }
-    let protection = protection(&places, &servers, &records, descriptions, context);
+    let protection = protection(
+        &places,
+        &servers,
+        &records,
+        (&approvals, database.as_ref()),
+        descriptions,
+        context,
+    );
     Ok(Policy {
         places,
         hash,
@@ -141,6 +153,8 @@ pub(super) fn policy(text: &str, places: Places, disk: &dyn Disk) -> Result<Poli
         audit,
         identity,
         limits,
+        approvals,
+        database,
         warnings: document.diagnostics(),
     })
 }
@@ -190,6 +204,7 @@ fn protection(
     places: &Places,
     servers: &[Server],
     records: &BTreeMap<String, Record>,
+    (approvals, database): (&Approvals, Option<&Database>),
     descriptions: Vec<PathBuf>,
     context: Context,
 ) -> Protection {
@@ -198,7 +213,9 @@ fn protection(
         RecordSource::File(path) => Some(path.clone()),
         RecordSource::Lookup(_) => None,
     }));
-    if servers.iter().any(|server| server.written_credentials().next().is_some()) {
+    if servers.iter().any(|server| server.written_credentials().next().is_some())
+        || database.is_some_and(Database::has_written_password)
+    {
         private.push(places.policy.clone());
     }
     // A server's program or script would run with that server's credentials.
@@ -222,6 +239,10 @@ fn protection(
             }
             SecretSource::Env(_) | SecretSource::Exchange(_) => {}
         }
+    }
+    if let Some(Notify::Command { program, args, .. }) = &approvals.notify {
+        read_only.extend(Some(program.clone()).filter(|path| path.is_absolute()));
+        read_only.extend(files(args));
     }
     read_only.extend(descriptions);
     read_only.extend(crate::git_config::named_paths(context.anchors));

@@ -166,6 +166,10 @@ impl<'a> Node<'a> {
         self.value.get_ref().is_table()
     }
 
+    pub fn is_list(self) -> bool {
+        self.value.get_ref().is_array()
+    }
+
     /// A table's members, whatever their keys.
     pub fn entries(self) -> Vec<Node<'a>> {
         let table = self.value.get_ref().as_table().or_else(|| self.mismatch("a table", ""));

@@ -61,7 +61,7 @@ fn audience(node: Node) -> Vec<String> {
 }
 
 /// RFC 6749, section 3.3.
-fn scope(text: &str) -> Result<String, String> {
+pub(super) fn scope(text: &str) -> Result<String, String> {
     match text.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte)) {
         true => Ok(text.into()),
         false => Err("write each scope as its own string, in ASCII with no space or quote".into()),
@@ -91,7 +91,7 @@ fn rate(text: &str) -> Result<Rate, String> {
     rate.ok_or_else(|| "write `100/second`, or a count for a minute, hour or day".into())
 }
 
-fn count(node: Node) -> Option<u64> {
+pub(super) fn count(node: Node) -> Option<u64> {
     let count = node.number()?.as_str().parse().ok().filter(|count| *count > 0);
     if count.is_none() {
         node.error(format!("invalid `{}`", node.key), "write a whole number above zero");

@@ -6,14 +6,18 @@ use std::sync::Arc;
 use wildmatch::WildMatch;
 
 use super::reader::{Document, suggest};
-use super::{Context, Node, args, rules, secrets};
+use super::{Context, Node, args, rules, secrets, serving};
+use crate::budget::Budget;
+use crate::json::Json;
 use crate::policy::api::Route;
-use crate::policy::{Builtin, Returns, Template, Tool};
+use crate::policy::{Builtin, Returns, Template, Tool, Undo};
 
-pub(super) const KEYS: [&str; 11] = [
+pub(super) const KEYS: [&str; 13] = [
     "args",
     "scopes",
     "confirm",
+    "approver",
+    "limit",
     "use",
     "returns",
     "allow",
@@ -154,6 +158,12 @@ fn read_one(entry: Node, tool: &mut Tool, context: Context) {
     if let Some(confirm) = entry.get("confirm") {
         tool.confirm = (confirm.boolean() == Some(true)).then(|| confirm.origin());
     }
+    if let Some(approver) = entry.get("approver") {
+        tool.approver = approver.parsed("scope", serving::scope);
+    }
+    if let Some(limit) = entry.get("limit") {
+        tool.budgets = budgets(limit, true);
+    }
     if let Some(table) = entry.get("args") {
         args::read(table, tool.args.get_or_insert_default(), tool.builtin.is_some(), context);
     }
@@ -176,15 +186,19 @@ fn read_one(entry: Node, tool: &mut Tool, context: Context) {
     if let Some(description) = entry.get("description") {
         tool.description = description.string().map(Into::into);
     }
-    // This is for people who read the policy.
-    if let Some(undo) = entry.get("undo")
-        && !matches!(
-            undo.json(),
-            Some(crate::json::Json::Bool(false) | crate::json::Json::String(_))
-        )
-    {
-        undo.error("invalid `undo`", "write `false`, or a sentence that says how");
+    if let Some(undo) = entry.get("undo") {
+        match undo.json() {
+            Some(Json::Bool(false)) => tool.undo = Some(Undo::Possible(false)),
+            Some(Json::String(how)) => tool.undo = Some(Undo::How(how)),
+            _ => undo.error("invalid `undo`", "write `false`, or a sentence that says how"),
+        }
     }
+}
+
+pub(super) fn budgets(limit: Node, is_count: bool) -> Vec<Budget> {
+    let budget =
+        |node: Node| node.parsed("limit", |text| Budget::parse(text, is_count, node.origin()));
+    limit.one_or_more().into_iter().filter_map(budget).collect()
 }
 
 fn route(text: &str, tool: &Tool) -> Result<Route, String> {

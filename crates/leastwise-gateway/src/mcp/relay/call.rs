@@ -43,7 +43,10 @@ impl Relay {
         };
         let ran = loop {
             match step {
-                Err(refusal) | Ok(Step::Stop(refusal)) => break Ran::Denied(refusal),
+                Err(refusal)
+                | Ok(Step::Stop(refusal) | Step::Hold(leastwise::Held { decision: refusal, .. })) => {
+                    break Ran::Denied(refusal);
+                }
                 Ok(Step::Run(permit)) => {
                     break self.run(&lineup, permit, rest, exchange, turn).await;
                 }

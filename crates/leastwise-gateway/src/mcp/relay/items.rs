@@ -93,7 +93,10 @@ impl Relay {
         }
         let call = Call { tool: method.into(), args: judged, caller, cwd: None, server };
         let ran = match self.ask_gate(move |gate| gate.decide_item(call, item)).await {
-            Err(refusal) | Ok(Step::Stop(refusal)) => Ran::Denied(refusal),
+            Err(refusal)
+            | Ok(Step::Stop(refusal) | Step::Hold(leastwise::Held { decision: refusal, .. })) => {
+                Ran::Denied(refusal)
+            }
             Ok(Step::Run(permit) | Step::Lookup(permit, _)) => {
                 permit.args().iter().for_each(|(key, value)| params.insert(key, value.clone()));
                 if let Runner::Server { tool: own_name, .. } = permit.runner() {
@@ -126,7 +129,10 @@ impl Relay {
         args.insert(list.key, target);
         let call = Call { tool: method.into(), args, caller, cwd: None, server };
         let permit = match self.ask_gate(move |gate| gate.decide_item(call, item)).await {
-            Err(refusal) | Ok(Step::Stop(refusal)) => return reply(Ran::Denied(refusal)),
+            Err(refusal)
+            | Ok(Step::Stop(refusal) | Step::Hold(leastwise::Held { decision: refusal, .. })) => {
+                return reply(Ran::Denied(refusal));
+            }
             Ok(Step::Run(permit) | Step::Lookup(permit, _)) => permit,
         };
         let mut params = permit.args().clone();

@@ -68,7 +68,10 @@ impl Relay {
             server: items::route(&lineup, List::RESOURCES, uri).await,
         };
         let permit = match self.ask_gate(move |gate| gate.decide_item(call, Item::Resource)).await {
-            Err(refusal) | Ok(Step::Stop(refusal)) => return Err(Ran::Denied(refusal)),
+            Err(refusal)
+            | Ok(Step::Stop(refusal) | Step::Hold(leastwise::Held { decision: refusal, .. })) => {
+                return Err(Ran::Denied(refusal));
+            }
             Ok(Step::Run(permit) | Step::Lookup(permit, _)) => permit,
         };
         let opened = match upstream_for(&permit, &lineup) {

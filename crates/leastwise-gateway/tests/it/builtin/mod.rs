@@ -46,6 +46,7 @@ impl Project {
         match self.gate.decide(Call { tool: tool.name().into(), args, ..Call::default() }) {
             Step::Run(permit) => permit,
             Step::Stop(decision) => panic!("refused: {}", decision.reason),
+            Step::Hold(_) => panic!("needs a person"),
             Step::Lookup(..) => panic!("needs a lookup"),
         }
     }

@@ -1,0 +1,90 @@
+//! Which store a gate uses, and under what name.
+
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use leastwise_core::Policy;
+
+use super::Gate;
+use crate::audit::Settings;
+use crate::events::ApprovalEvent;
+use crate::store::{Place, Store, StoreError};
+
+const FILE: &str = "store.db";
+const PRUNE_EVERY: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(super) struct Keeping {
+    store: Mutex<Option<Arc<Store>>>,
+    pruned: Mutex<Option<Instant>>,
+    policy_file: OnceLock<String>,
+}
+
+impl Gate {
+    /// Follows an edit of `[store]`. It opens nothing.
+    pub(crate) fn store(&self, policy: &Policy) -> Arc<Store> {
+        let mut kept = lock(&self.keeping.store);
+        if let Some(store) = kept.as_ref().filter(|store| store.database() == policy.database()) {
+            return Arc::clone(store);
+        }
+        let place = match policy.database() {
+            Some(database) => Place::Server(database.clone(), Arc::clone(&self.secrets)),
+            None => Place::File(self.places.state.join(FILE)),
+        };
+        Arc::clone(kept.insert(Arc::new(Store::new(place))))
+    }
+
+    /// What sets this gate's requests and budgets apart from others in the same store. Replicas
+    /// may keep their policies anywhere, so they go by name.
+    pub(crate) fn name(&self, policy: &Policy) -> String {
+        policy.database().map_or_else(|| self.policy_file().into(), |shared| shared.name.clone())
+    }
+
+    /// However the policy was named, it is the same project.
+    pub(super) fn policy_file(&self) -> &str {
+        self.keeping.policy_file.get_or_init(|| {
+            let file = &self.places.policy;
+            let folder = file.parent().and_then(|folder| folder.canonicalize().ok());
+            let real = folder.zip(file.file_name()).map(|(at, name)| at.join(name));
+            real.as_ref().unwrap_or(file).to_string_lossy().into()
+        })
+    }
+
+    pub(super) fn prune(&self, store: &Store) {
+        let mut pruned = lock(&self.keeping.pruned);
+        if pruned.is_some_and(|last| last.elapsed() < PRUNE_EVERY) {
+            return;
+        }
+        *pruned = Some(Instant::now());
+        drop(pruned);
+        match store.prune(Timestamp::now()) {
+            Ok(true) => *lock(&self.keeping.pruned) = None,
+            Ok(false) => {}
+            Err(error) => (self.report)(&format!("cannot prune the store: {error}")),
+        }
+    }
+
+    pub(crate) fn record_approval(
+        &self,
+        event: &ApprovalEvent,
+        policy: &Policy,
+    ) -> Result<(), StoreError> {
+        self.record_synced("approval", event, policy)
+    }
+
+    pub(crate) fn record_synced(
+        &self,
+        event: &str,
+        fields: &impl serde::Serialize,
+        policy: &Policy,
+    ) -> Result<(), StoreError> {
+        let settings = Settings { sync: true, rotate_bytes: policy.audit().rotate_bytes };
+        let written = self.announce().and_then(|()| self.log.append(event, fields, settings));
+        written.map_err(|error| StoreError(format!("cannot write the audit log: {error}")))
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,55 @@
+//! Ending the gate's own tokens before their time.
+
+use std::sync::atomic::Ordering;
+
+use jiff::Timestamp;
+use leastwise_core::text::quote;
+
+use super::Gate;
+use crate::identity::revoked::{self, Entry, Revocation};
+use crate::store::StoreError;
+
+#[doc(hidden)]
+impl Gate {
+    /// Holds at once for every process that shares the state folder, and for those that share
+    /// only a PostgreSQL store once they [fetch it](Gate::fetch_revocations).
+    pub fn revoke(&self, mut what: Revocation) -> Result<(), StoreError> {
+        if let Revocation::Token(id) = &mut what {
+            let parsed = id.trim().parse::<uuid::Uuid>();
+            let unfit = |_| StoreError(format!("{} is not a token's id", quote(id)));
+            *id = parsed.map_err(unfit)?.to_string();
+        }
+        let (policy, entry) = (self.policy(), Entry { v: 1, revoked: what, at: Timestamp::now() });
+        let line = serde_json::to_string(&entry).map_err(|error| StoreError(error.to_string()))?;
+        self.list_revoked(std::slice::from_ref(&line))?;
+        // It holds from here on, whatever else fails.
+        let shared = match policy.database() {
+            Some(database) => self.store(&policy).revoke(&database.name, &line),
+            None => Ok(()),
+        };
+        let fields = std::collections::BTreeMap::from([("revoked", &entry.revoked)]);
+        let recorded = self.record_synced("revocation", &fields, &policy);
+        shared.and(recorded).map_err(|error| {
+            StoreError(format!("revoked in this state folder, but run this again, since: {error}"))
+        })
+    }
+
+    /// Copies a PostgreSQL store's revocations to the state folder. Without one it does nothing.
+    pub fn fetch_revocations(&self) -> Result<(), StoreError> {
+        let policy = self.policy();
+        let Some(database) = policy.database() else { return Ok(()) };
+        let store = self.store(&policy);
+        let entries = store.revocations(&database.name, store.fetched.load(Ordering::Relaxed))?;
+        if !entries.is_empty() {
+            self.list_revoked(&entries)?;
+            store.fetched.store(entries.len(), Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    fn list_revoked(&self, entries: &[String]) -> Result<(), StoreError> {
+        revoked::add(&self.places.state, entries).map_err(|error| {
+            StoreError(format!("cannot write the list of revoked tokens: {error}"))
+        })
+    }
+}

@@ -1,0 +1,23 @@
+//! Revocations that gates with different state folders tell each other.
+
+use super::sql::values;
+use super::{Result, Store};
+
+#[cfg_attr(not(any(test, feature = "identity")), expect(dead_code))]
+impl Store {
+    pub fn revoke(&self, gate: &str, entry: &str) -> Result<()> {
+        let add = "INSERT INTO leastwise_revocations (gate, entry) VALUES ($1, $2)
+            ON CONFLICT DO NOTHING";
+        self.write("revocations", |sql| sql.query(add, values![gate, entry]).map(drop))
+    }
+
+    /// All of them, or none if there are still as many as `known`: they are never removed.
+    pub fn revocations(&self, gate: &str, known: usize) -> Result<Vec<String>> {
+        let find = "SELECT entry FROM leastwise_revocations WHERE gate = $1
+            AND (SELECT count(*) FROM leastwise_revocations WHERE gate = $1) <> $2";
+        self.read(|sql| {
+            let rows = sql.query(find, values![gate, known as i64])?;
+            rows.into_iter().map(|mut row| row.text()).collect()
+        })
+    }
+}
