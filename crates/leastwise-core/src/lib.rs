@@ -20,7 +20,8 @@ pub mod text;
 mod web;
 
 pub use analyse::{
-    Item, Plan, analyse, judge_address, judge_url, plan_item, plan_lookup, plan_start,
+    Item, Plan, Trace, analyse, analyse_traced, judge_address, judge_url, plan_item, plan_lookup,
+    plan_start,
 };
 pub use call::{Call, Caller, MAX_CALL_BYTES, Principal};
 pub use decide::{Facts, Progress, decide};

@@ -34,6 +34,18 @@ pub enum Ownership {
     Unknown(String),
 }
 
+impl Ownership {
+    /// Reads back what was serialised.
+    pub fn from_json(found: &Json) -> Option<Self> {
+        if let Some(owner) = found.get("owner") {
+            let field = |name| Some(owner.get(name)?.as_str()?.to_owned());
+            return Some(Self::Owner(Owner { tenant: field("tenant"), user: field("user") }));
+        }
+        let unknown = || Some(Self::Unknown(found.get("unknown")?.as_str()?.into()));
+        if found.as_str() == Some("missing") { Some(Self::Missing) } else { unknown() }
+    }
+}
+
 impl RecordRef {
     /// Its key in a record file.
     pub fn key(&self) -> &str {

@@ -101,6 +101,11 @@ impl Invocation {
         &self.family
     }
 
+    /// For a program outside the system folders: its absolute path, if that is known.
+    pub fn file(&self) -> Option<&std::path::Path> {
+        self.file.as_deref()
+    }
+
     /// The words after the program's name. One that is not fully known is `None`.
     pub fn arguments(&self) -> &[Option<String>] {
         &self.arguments

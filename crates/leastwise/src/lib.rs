@@ -11,6 +11,7 @@ mod gate;
 #[cfg(feature = "identity")]
 #[doc(hidden)]
 pub mod identity;
+mod judge;
 mod mask;
 mod owners;
 mod permit;

@@ -91,7 +91,12 @@ pub(crate) fn load(places: &Places) -> Result<Loaded, OpenError> {
     let bytes =
         RealDisk.read(&places.policy, MAX_POLICY_BYTES).map_err(unreadable(&places.policy))?;
     let text = String::from_utf8(bytes).map_err(|_| OpenError::Encoding(places.policy.clone()))?;
-    Ok(Loaded { policy: Policy::load(&text, places.clone(), &RealDisk)?, text })
+    Ok(Loaded { policy: parse(&text, places)?, text })
+}
+
+/// Every policy is made here, also one that `replay` or `learn` holds only as text.
+pub(crate) fn parse(text: &str, places: &Places) -> Result<Policy, OpenError> {
+    Ok(Policy::load(text, places.clone(), &RealDisk)?)
 }
 
 fn unreadable(path: &Path) -> impl Fn(io::Error) -> OpenError {

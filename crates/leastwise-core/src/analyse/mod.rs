@@ -10,8 +10,10 @@ mod names;
 mod network;
 mod paths;
 mod shell;
+mod trace;
 mod tree;
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -19,6 +21,7 @@ use leastwise_shell::{Disk, resolve};
 
 pub use item::{Item, plan_item};
 pub use network::{judge_address, judge_url};
+pub use trace::Trace;
 
 use crate::budget::Charge;
 use crate::json::Object;
@@ -31,6 +34,8 @@ use findings::Findings;
 
 /// A call, worked out as far as it can be with no facts.
 pub struct Plan {
+    /// The first few links that were met, each with its target.
+    pub links: Vec<(PathBuf, PathBuf)>,
     /// What would run: bound, defaulted, and with paths resolved.
     pub args: Object,
     pub runner: Runner,
@@ -74,8 +79,26 @@ struct Judge<'a> {
 }
 
 pub fn analyse(policy: &Policy, call: &Call, disk: &dyn Disk) -> Plan {
+    plan_call(policy, call, disk, None)
+}
+
+/// As [`analyse`], and says which rules had a part in it.
+pub fn analyse_traced(policy: &Policy, call: &Call, disk: &dyn Disk) -> (Plan, Trace) {
+    let trace = RefCell::default();
+    (plan_call(policy, call, disk, Some(&trace)), trace.take())
+}
+
+fn plan_call(
+    policy: &Policy,
+    call: &Call,
+    disk: &dyn Disk,
+    trace: Option<&RefCell<Trace>>,
+) -> Plan {
     let tool = policy.tool(call.server.as_deref(), &call.tool);
-    let mut judge = Judge::new(policy, &call.caller, &tool, disk);
+    let disk = trace::Noting { disk, links: RefCell::default() };
+    let mut judge = Judge::new(policy, &call.caller, &tool, &disk);
+    judge.levels.trace = trace;
+    tool.entries.iter().for_each(|entry| Trace::reach(trace, &entry.origin, ""));
     let mut args = Object::default();
     match policy.admit(&call.caller, &tool).and_then(|()| judge.enter(call.cwd.as_deref())) {
         Ok(()) => {
@@ -90,6 +113,7 @@ pub fn analyse(policy: &Policy, call: &Call, disk: &dyn Disk) -> Plan {
         (record, owner)
     };
     Plan {
+        links: disk.links.take(),
         args,
         runner: tool.runner(),
         charges: judge.charges,
@@ -121,6 +145,7 @@ pub fn plan_lookup(policy: &Policy, caller: &Caller, record: &RecordRef) -> Opti
     tool.api_request(&args).transpose().ok()?;
     let reason = format!("the gate looks up who owns this {}", record.kind);
     let plan = Plan {
+        links: Vec::new(),
         args: args.clone(),
         runner: tool.runner(),
         charges: Vec::new(),
@@ -146,6 +171,7 @@ pub fn plan_start(policy: &Policy, call: &Call, command: &[String], disk: &dyn D
         });
     let words = command.iter().map(|word| word.as_str().into()).collect();
     Plan {
+        links: Vec::new(),
         args: [("command", crate::json::Json::Array(words))].into(),
         runner: Runner::External,
         charges: Vec::new(),

@@ -59,6 +59,9 @@ impl Judge<'_> {
             } else {
                 self.levels.judge(|rules| &rules.run, invocation)
             };
+        if let (Some(trace), Basis::Unlisted(_)) = (self.levels.trace, ruling.basis) {
+            trace.borrow_mut().unlisted.push(invocation.clone());
+        }
         self.findings.effect(Verb::Run, &invocation.to_string(), ruling);
     }
 }

@@ -3,6 +3,7 @@
 mod api;
 mod approvals;
 mod diagnostic;
+mod inventory;
 mod load;
 mod secret;
 mod server;
@@ -19,6 +20,7 @@ use wildmatch::WildMatch;
 pub use api::ApiRequest;
 pub use approvals::{Approvals, Briefing, Database, Notify, Undo};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
+pub use inventory::{RuleId, Stated};
 pub use secret::{Secret, SecretCommand, SecretSource, SecretText, TokenExchange};
 pub use server::{
     Builtin, Launch, Login, Program, Relay, Remote, Security, Server, Smtp, Transport,
@@ -262,6 +264,7 @@ impl Policy {
             narrowing: narrowing.collect(),
             otherwise: self.otherwise,
             scene: Scene { principal: &caller.principal, disk },
+            trace: None,
         }
     }
 }

@@ -11,6 +11,8 @@ mod segments;
 mod table;
 mod text;
 
+use std::cell::RefCell;
+
 use leastwise_shell::{Breadth, Disk, RunPattern};
 
 pub(crate) use address::AddressPattern;
@@ -23,7 +25,7 @@ pub(crate) use segments::{Endings, Spelling};
 pub(crate) use table::TablePattern;
 pub(crate) use text::TextPattern;
 
-use crate::{Principal, Verdict};
+use crate::{Principal, Trace, Verdict};
 
 /// What a pattern may depend on, besides its target.
 #[derive(Clone, Copy)]
@@ -106,6 +108,7 @@ pub(crate) struct Levels<'a> {
     pub narrowing: Vec<&'a Rules>,
     pub otherwise: Verdict,
     pub scene: Scene<'a>,
+    pub trace: Option<&'a RefCell<Trace>>,
 }
 
 impl<'a> Levels<'a> {
@@ -134,6 +137,8 @@ impl<'a> Levels<'a> {
             }
             Some(granted().into_iter().fold(restriction, Ruling::stricter))
         };
+        let level =
+            |rules, by_default| level(rules, by_default).inspect(|ruling| self.note(ruling));
         let top = level(self.top, Some(unlisted(&[]))).unwrap_or(unlisted(&[]));
         self.narrowing.iter().filter_map(|rules| level(rules, None)).fold(top, Ruling::stricter)
     }
@@ -146,7 +151,13 @@ impl<'a> Levels<'a> {
     ) -> Option<Ruling<'a>> {
         let restrictions =
             self.all().filter_map(|rules| pick(rules).restriction(target, self.scene));
-        restrictions.reduce(Ruling::stricter)
+        restrictions.inspect(|ruling| self.note(ruling)).reduce(Ruling::stricter)
+    }
+
+    fn note(&self, ruling: &Ruling) {
+        if let Basis::Rule(label) = ruling.basis {
+            Trace::reach(self.trace, &label.origin, &label.text);
+        }
     }
 }
 

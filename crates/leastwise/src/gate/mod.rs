@@ -22,7 +22,7 @@ use leastwise_core::json::Json;
 use leastwise_core::policy::Places;
 use leastwise_core::{
     Call, Caller, Code, Decision, Facts, Ownership, Plan, Policy, Progress, RealDisk, RecordRef,
-    Verdict, analyse, decide, plan_lookup,
+    Verdict, analyse, plan_lookup,
 };
 use serde::Serialize;
 
@@ -31,6 +31,7 @@ pub use outcome::Outcome;
 use crate::Permit;
 use crate::audit::{Log, Settings};
 use crate::events::DecisionEvent;
+use crate::judge::judge;
 use crate::mask::Mask;
 use crate::owners::RecordFiles;
 use crate::secrets::Secrets;
@@ -241,7 +242,7 @@ impl Gate {
     fn gather(&self, case: &mut Case) -> Result<Decision, RecordRef> {
         self.secrets.remember_token(&case.call.caller);
         loop {
-            let record = match decide(&case.plan, &case.facts) {
+            let record = match judge(&case.policy, &case.call, &case.plan, &case.facts) {
                 Progress::Needs(record) => record.clone(),
                 Progress::Decided(mut decision) => {
                     decision.detail = case.trouble.take().or(decision.detail);

@@ -44,7 +44,8 @@ impl Relay {
         let ran = loop {
             match step {
                 Err(refusal)
-                | Ok(Step::Stop(refusal) | Step::Hold(leastwise::Held { decision: refusal, .. })) => {
+                | Ok(Step::Stop(refusal) | Step::Hold(leastwise::Held { decision: refusal, .. })) =>
+                {
                     break Ran::Denied(refusal);
                 }
                 Ok(Step::Run(permit)) => {

@@ -1,0 +1,14 @@
+//! The deciding step. The live gate, `check`, `test`, `replay` and `learn` all come through here,
+//! so whatever has a say in a verdict belongs here, and none of them can differ.
+
+use leastwise_core::{Call, Facts, Plan, Policy, Progress, decide};
+
+/// What the policy makes of a planned call, before budgets and approvals. It records nothing.
+pub(crate) fn judge<'a>(
+    _policy: &Policy,
+    _call: &Call,
+    plan: &'a Plan,
+    facts: &Facts,
+) -> Progress<'a> {
+    decide(plan, facts)
+}
