@@ -41,7 +41,8 @@ impl Postgres {
         self.stop();
         let rules = "local all all trust\nhost all all 127.0.0.1/32 scram-sha-256\n";
         self.write("pg_hba.conf", rules);
-        self.port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        self.port =
+            std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         self.resume(&format!("-c listen_addresses=127.0.0.1 {options}"));
         self.port
     }

@@ -47,6 +47,11 @@ pub fn line(record: &Record, stored: &[u8], out: &mut impl Write) -> io::Result<
             &["error"],
         ),
         "policy" => (None, vec![fields.text("status"), fields.text("file")], &["error"]),
+        "approval" => (
+            fields.text("status"),
+            vec![Some(tool), who(record), labelled("request", "request"), labelled("by", "by")],
+            &["note"],
+        ),
         "pin" => (
             None,
             vec![

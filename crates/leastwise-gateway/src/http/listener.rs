@@ -48,6 +48,7 @@ impl Server {
         })?;
         let address = listener.local_addr()?;
         let front = Front::new(gate, Site::new(settings, address)?, settings.client_timeout)?;
+        super::revocations::fetch(&front.gate, false).await;
         Ok(Self {
             listener,
             address,
@@ -72,6 +73,7 @@ impl Server {
         let Self { listener, tls, front, max_connections, drain_timeout, .. } = self;
         let router = routes::router(&front);
         let keys = tokio::spawn(provider::keep_fresh(front.clone()));
+        let revocations = tokio::spawn(super::revocations::follow(front.gate.clone()));
         let keeper = front.clone();
         let housekeeping = tokio::spawn(async move { keeper.mcp.keep_house().await });
         let mut connections = JoinSet::new();
@@ -110,6 +112,7 @@ impl Server {
         }
         connections.shutdown().await;
         keys.abort();
+        revocations.abort();
         housekeeping.abort();
         front.mcp.close().await;
     }

@@ -13,6 +13,7 @@ mod metrics;
 mod patience;
 mod problem;
 mod provider;
+mod revocations;
 mod routes;
 mod site;
 mod tls;

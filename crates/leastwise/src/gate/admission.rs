@@ -1,9 +1,10 @@
 //! The last two checks, budgets and confirmation, which need the store.
 
 use jiff::Timestamp;
+use leastwise_core::json::{Json, Object};
 use leastwise_core::policy::Briefing;
 use leastwise_core::text::{quote, visible};
-use leastwise_core::{Call, Code, Decision, Verdict};
+use leastwise_core::{Call, Code, Decision, Effect, Verb, Verdict};
 
 use super::{Case, Gate, Held, Step, new_id};
 use crate::approvals::{Answered, Body, Request, Status, binding};
@@ -136,11 +137,16 @@ impl Gate {
         briefing: &Briefing,
     ) -> Result<Application, StoreError> {
         let (mask, settings) = (self.mask().uncut(), policy.approvals());
-        let (mut args, mut sent) = (call.args.clone(), changed(&call.args, &plan.args));
-        mask.object(&mut args);
-        mask.object(&mut sent);
+        let (args, sent) =
+            (self.shown(call.args.clone())?, self.shown(changed(&call.args, &plan.args))?);
         let mut effects = decision.effects.clone();
-        effects.iter_mut().for_each(|effect| mask.string(&mut effect.target));
+        for Effect { verb, target, .. } in &mut effects {
+            match verb {
+                Verb::Run | Verb::Env | Verb::Fetch => mask.string(target),
+                // A guess at a credential must not hide which file, or whose address, this is.
+                _ => self.secrets.redact_in_place(target),
+            }
+        }
         // Short enough to type. Knowing it grants nothing.
         let id: String = binding::key([Some(id.as_str())]).chars().take(12).collect();
         let request = Request {
@@ -173,10 +179,19 @@ impl Gate {
             id,
             digest: binding::digest(&gate, call, &plan.args, decision, briefing),
             gate,
-            body: self.secrets.redact_json(&body).into(),
+            body,
             lasts: settings.expires,
             most_pending: settings.pending,
         })
+    }
+
+    /// Arguments as a person may see them. A secret could also be a key or a number.
+    fn shown(&self, mut args: Object) -> Result<Object, StoreError> {
+        self.mask().uncut().object(&mut args);
+        match Json::parse(&*self.secrets.redact_json(&Json::from(args).to_string())) {
+            Ok(Json::Object(args)) => Ok(args),
+            _ => Err(StoreError("the arguments cannot be shown without their secrets".into())),
+        }
     }
 
     fn unavailable(&self, error: &StoreError) -> Decision {

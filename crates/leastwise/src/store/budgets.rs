@@ -50,9 +50,11 @@ impl Store {
 
 pub(super) fn usage(sql: &mut dyn Sql, counters: &[Counter], now: Timestamp) -> Result<Usage> {
     let find = "SELECT amount, until FROM leastwise_charges
-        WHERE counter = $1 AND until > $2 ORDER BY until";
+        WHERE counter = $1 AND until > $2 AND since > $3 ORDER BY until";
     let spent = |counter: &Counter| -> Result<Vec<Spent>> {
-        let rows = sql.query(find, values![&counter.key, now])?.into_iter();
+        // This only spares the database the rows that have not been pruned yet.
+        let earliest = now.checked_sub(counter.charge.budget.window * 2).unwrap_or(Timestamp::MIN);
+        let rows = sql.query(find, values![&counter.key, now, earliest])?.into_iter();
         rows.map(|mut row| Ok(Spent { amount: row.parsed()?, until: row.time()? })).collect()
     };
     counters.iter().map(spent).collect()

@@ -39,16 +39,19 @@ fn admit(store: &Store, limit: &str, second: i64) -> Admission {
     store.admit("ana", &counters, None, || at(second), || Ok(())).unwrap().0
 }
 
-fn apply(store: &Store, id: &str, second: i64) -> Admission {
-    let application = Application {
+fn application(id: &str) -> Application {
+    Application {
         id: id.into(),
         gate: "g".into(),
         digest: "d".into(),
         body: "{}".into(),
         lasts: Duration::from_secs(100),
         most_pending: 1,
-    };
-    store.admit("ana", &[], Some(&application), || at(second), || Ok(())).unwrap().0
+    }
+}
+
+fn apply(store: &Store, id: &str, second: i64) -> Admission {
+    store.admit("ana", &[], Some(&application(id)), || at(second), || Ok(())).unwrap().0
 }
 
 fn answer(store: &Store, id: &str, status: Status, second: i64) -> Status {
@@ -111,6 +114,16 @@ fn revocations_are_kept_for_each_gate(store: &Store) {
     assert!(store.revocations("g", 1).unwrap().is_empty());
 }
 
+fn cancelling_makes_no_room_for_more_bytes(store: &Store) {
+    let apply = |id: &str, second| {
+        let application = Application { body: "x".repeat(33 << 20), ..application(id) };
+        store.admit("bo", &[], Some(&application), || at(second), || Ok(())).unwrap().0
+    };
+    assert!(is_new(apply("b1", 0)));
+    assert!(store.withdraw(&store.request("b1", at(1)).unwrap().unwrap(), at(1)).unwrap());
+    assert!(matches!(apply("b2", 2), Admission::QueueFull));
+}
+
 fn keep_the_contract(open: impl Fn() -> Store) {
     let store = open();
     windows_slide(&store);
@@ -118,6 +131,7 @@ fn keep_the_contract(open: impl Fn() -> Store) {
     requests_and_answers_lapse(&store);
     only_what_has_lapsed_is_pruned(&store);
     revocations_are_kept_for_each_gate(&store);
+    cancelling_makes_no_room_for_more_bytes(&store);
 
     store.write("", |sql| sql.set_version(99)).unwrap();
     for refusal in [open().pending("", at(0)).unwrap_err(), open().prune(at(0)).unwrap_err()] {

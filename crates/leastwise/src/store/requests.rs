@@ -12,7 +12,8 @@ use super::sql::{Cells, Sql, only, values};
 use super::{Result, Store};
 use crate::approvals::Status;
 
-/// Of one user's waiting requests together.
+/// Of one user's waiting requests together. Withdrawn ones count until they would have expired,
+/// since an agent can cancel as fast as it can ask.
 const MAX_PENDING_BYTES: i64 = 64 << 20;
 /// So long after its end, a request can still be looked at.
 const KEPT: SignedDuration = SignedDuration::from_hours(24);
@@ -214,8 +215,9 @@ fn open(
 ) -> Result<Admission> {
     let Application { id, gate, digest, body, lasts, most_pending } = application;
     let mut waiting = only(sql.query(
-        "SELECT count(*), CAST(coalesce(sum(size), 0) AS BIGINT) FROM leastwise_requests
-         WHERE holder = $1 AND status = 'pending' AND expires > $2",
+        "SELECT count(*) FILTER (WHERE status = 'pending'), CAST(coalesce(sum(size), 0) AS BIGINT)
+         FROM leastwise_requests
+         WHERE holder = $1 AND status IN ('pending', 'withdrawn') AND expires > $2",
         values![holder, now],
     )?)?;
     let (count, bytes, size) = (waiting.integer()?, waiting.integer()?, body.len() as i64);

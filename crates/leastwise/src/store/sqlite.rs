@@ -4,7 +4,6 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use rusqlite::config::DbConfig;
 use rusqlite::types::{Value as Stored, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
@@ -75,8 +74,7 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
         std::thread::sleep(PAUSE);
         since.elapsed() < PATIENCE
     }))?;
-    // A hook is a short process, and would pay for a checkpoint on every exit.
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    // The checkpoint on closing stays on: hooks write once each, and would never restart the WAL.
     let setup = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -1024;
         PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = 4194304";
     let start = Instant::now();

@@ -3,3 +3,4 @@
 mod audit;
 mod gate;
 mod redaction;
+mod store;

@@ -1,4 +1,6 @@
 mod hostile;
+#[path = "../../../../../tests/support/postgres.rs"]
+mod postgres;
 mod servers;
 
 use leastwise_core::sql::Dialect::{self, Mysql, Postgres, Sqlite};

@@ -1,15 +1,12 @@
 //! The fixtures, run on real databases to check the tables that they name.
 
-use std::fs;
 use std::io::Write;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
 use leastwise_core::sql::{Dialect, Table, analyse};
 use serde_json::json;
-use tempfile::TempDir;
 
+use super::postgres::{Postgres, succeed};
 use super::{Fixture, fixtures};
 
 const TABLES: [&str; 6] =
@@ -28,57 +25,7 @@ fn fixtures_in(dialect: Dialect) -> impl Iterator<Item = Fixture> {
     fixtures().into_iter().filter(move |fixture| fixture.dialect == dialect)
 }
 
-fn succeed(output: Output) -> String {
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
-
-/// A server of our own, reachable only through a socket in its scratch folder.
-struct Postgres {
-    folder: TempDir,
-    programs: PathBuf,
-}
-
 impl Postgres {
-    fn start() -> Self {
-        // Debian keeps the server's programs off the path.
-        let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-        let programs = versions.map(|version| version.path().join("bin"));
-        let programs = programs.filter(|bin| bin.join("initdb").exists()).max().unwrap_or_default();
-        let server = Self { folder: tempfile::tempdir_in("/tmp").unwrap(), programs };
-        let folder = server.folder.path();
-        fs::set_permissions(folder, fs::Permissions::from_mode(0o700)).unwrap();
-        if is_root() {
-            succeed(Command::new("chown").arg("postgres").arg(folder).output().unwrap());
-        }
-        let init =
-            ["-D", "data", "-U", "admin", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"];
-        succeed(server.run("initdb", &init));
-        let options = format!("-c listen_addresses= -c fsync=off -k {}", folder.display());
-        succeed(server.run("pg_ctl", &["start", "-w", "-D", "data", "-l", "log", "-o", &options]));
-        server
-    }
-
-    fn run(&self, program: &str, args: &[&str]) -> Output {
-        let program = self.programs.join(program);
-        let mut command =
-            Command::new(if is_root() { Path::new("/usr/sbin/runuser") } else { &program });
-        if is_root() {
-            command.args(["-u", "postgres", "--"]).arg(&program);
-        }
-        command.args(args).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
-        command.current_dir(self.folder.path()).output().expect("PostgreSQL is installed")
-    }
-
-    /// Sends each piece to the server as it is, in one session.
-    fn execute(&self, pieces: &[&str]) -> Output {
-        let socket = self.folder.path().to_str().unwrap();
-        let mut args =
-            vec!["-X", "-h", socket, "-U", "admin", "-d", "postgres", "-v", "ON_ERROR_STOP=1"];
-        args.extend(pieces.iter().flat_map(|piece| ["-c", piece]));
-        self.run("psql", &args)
-    }
-
     /// Runs `sql` as a role that has only these tables, and keeps nothing.
     fn execute_with(&self, sql: &str, reads: &[Table], changes: &[Table]) -> Output {
         let existing = |tables: &[Table]| {
@@ -96,16 +43,6 @@ impl Postgres {
         }
         self.execute(&[&grants, "SET ROLE agent", sql])
     }
-}
-
-impl Drop for Postgres {
-    fn drop(&mut self) {
-        self.run("pg_ctl", &["stop", "-D", "data", "-m", "immediate"]);
-    }
-}
-
-fn is_root() -> bool {
-    tempfile::tempfile().unwrap().metadata().unwrap().uid() == 0
 }
 
 #[test]

@@ -30,7 +30,10 @@ pub fn an_approval_runs_the_call_once_after_a_restart(desk: &Desk) {
     assert_eq!(desk.statuses(&id), ["requested", "approved", "spent"]);
     let lines = desk.log("decision").into_iter().filter(|line| line["request"] == *id);
     let codes: Vec<_> = lines.map(|line| json!([line["decision"], line["code"]])).collect();
-    assert_eq!(json!(codes), json!([["ask", "confirm"], ["ask", "confirm"], ["allow", "approved"]]));
+    assert_eq!(
+        json!(codes),
+        json!([["ask", "confirm"], ["ask", "confirm"], ["allow", "approved"]])
+    );
 }
 
 pub fn nothing_but_the_same_call_spends_it(desk: &Desk) {
@@ -159,7 +162,8 @@ pub fn only_the_right_people_see_and_answer(desk: &Desk) {
 
 pub fn a_form_approves_only_where_the_policy_opts_in(desk: &Desk) {
     let gate = desk.open(TOOLS);
-    let (form, id) = (Answerer::Form(principal("ana", "acme", &[])), hold(&gate, call("send", "{}")).id);
+    let (form, id) =
+        (Answerer::Form(principal("ana", "acme", &[])), hold(&gate, call("send", "{}")).id);
     let refused = gate.approvals().answer(&form, &id, Answer::Approve).unwrap_err();
     assert!(refused.to_string().contains("forms = true"));
     gate.approvals().answer(&form, &id, Answer::Reject { note: None }).unwrap();
@@ -273,10 +277,14 @@ fn faulty_settings_are_named() {
     let policy = desk.root.join("leastwise.toml");
     for (text, expected) in cases {
         fs::write(&policy, text).unwrap();
-        let opened = Gate::open(Options { policy: policy.clone(), state: desk.state(), root: None });
+        let opened =
+            Gate::open(Options { policy: policy.clone(), state: desk.state(), root: None });
         let fault = opened.err().expect(text).to_string();
         assert!(fault.contains(expected), "{fault}");
     }
     let policy = desk.open("approvals = { wait = '0s', expires = '7d' }").policy();
-    assert_eq!((policy.approvals().wait.as_secs(), policy.approvals().expires.as_secs()), (0, 604_800));
+    assert_eq!(
+        (policy.approvals().wait.as_secs(), policy.approvals().expires.as_secs()),
+        (0, 604_800)
+    );
 }

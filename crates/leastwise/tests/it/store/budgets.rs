@@ -11,7 +11,8 @@ pub fn a_limit_is_each_users_own_and_outlives_the_gate(desk: &Desk) {
     // Neither an edit, nor another agent, folder or token, is a fresh start.
     let gate = desk.open(&format!("{TOOLS}\n[tools.'p*']\nlimit = '50/hour'"));
     let again = changed(ping(), |call| {
-        call.caller.principal = Principal { agent: Some("new".into()), ..principal("ana", "acme", &["x"]) };
+        call.caller.principal =
+            Principal { agent: Some("new".into()), ..principal("ana", "acme", &["x"]) };
         call.cwd = Some("/".into());
     });
     let refusal = refusal(&gate, again);
@@ -41,7 +42,8 @@ pub fn sums_are_exact_and_cannot_be_refilled(desk: &Desk) {
     }
     run(&gate, spend("pay", "-0"));
 
-    let basket = |a, b| call("basket", &format!(r#"{{"items":[{{"price":{a}}},{{"price":{b}}}]}}"#));
+    let basket =
+        |a, b| call("basket", &format!(r#"{{"items":[{{"price":{a}}},{{"price":{b}}}]}}"#));
     assert_eq!(refusal(&gate, basket("0.6", "0.6")).code, Code::Budget);
     assert_eq!(refusal(&gate, basket("2", "-1.5")).code, Code::Argument);
     run(&gate, basket("0.3", "0.3"));
@@ -79,6 +81,15 @@ pub fn a_check_sees_the_budget_and_charges_nothing(desk: &Desk) {
     assert_eq!(gate.check(&spend("pay", "60")).code, Code::Budget);
     assert_eq!(gate.check(&spend("pay", "40")).verdict, Verdict::Allow);
     run(&gate, spend("pay", "40"));
+}
+
+#[test]
+fn gates_that_each_write_once_leave_no_growing_journal() {
+    let desk = Desk::new(None);
+    for _ in 0..3 {
+        run(&desk.open(TOOLS), spend("pay", "1"));
+        assert!(!desk.state().join("store.db-wal").exists());
+    }
 }
 
 #[test]

@@ -74,7 +74,10 @@ fn a_server_that_never_answers_times_out_even_on_an_async_thread() {
         assert!(cause_of_outage(&gate).contains("no answer"));
         // The policy holds a password, so it is no longer the agent's to read.
         let gate = desk.open(&format!("{TOOLS}\nread.args.path = 'read'"));
-        assert_eq!(refusal(&gate, call("read", r#"{"path":"leastwise.toml"}"#)).code, Code::Protected);
+        assert_eq!(
+            refusal(&gate, call("read", r#"{"path":"leastwise.toml"}"#)).code,
+            Code::Protected
+        );
     });
     assert!(!fs::read_to_string(desk.state().join("audit.log")).unwrap().contains("hunter2"));
 }
@@ -86,7 +89,8 @@ fn replicas_act_as_one_across_a_restart_of_the_database() {
     let server = server::Postgres::start();
     let url = server.database("shared");
     let desks = [Desk::new(Some(url.clone())), Desk::new(Some(url))];
-    let policy = format!("{TOOLS}\n[servers.s]\nurl = 'https://s.example'\ntools.mail.confirm = true");
+    let policy =
+        format!("{TOOLS}\n[servers.s]\nurl = 'https://s.example'\ntools.mail.confirm = true");
     let [one, two] = desks.each_ref().map(|desk| desk.open(&policy));
     let id = hold(&one, call("mail", "{}")).id;
     assert_eq!(hold(&two, call("mail", "{}")).id, id);
@@ -110,7 +114,8 @@ fn sslmode_is_honoured_and_the_password_stays_secret() {
     const PASSWORD: &str = "p@ss/w?rd:%41&é";
     let mut server = server::Postgres::start();
     server::succeed(server.execute(&[&format!("ALTER ROLE admin PASSWORD '{PASSWORD}'")]));
-    let [own, other] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());
+    let [own, other] =
+        [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());
     server.write("server.crt", &own.cert.pem());
     server.write("server.key", &own.signing_key.serialize_pem());
     let roots = tempfile::tempdir().unwrap();
@@ -118,7 +123,9 @@ fn sslmode_is_honoured_and_the_password_stays_secret() {
     fs::write(roots.path().join("other"), other.cert.pem()).unwrap();
     let attempt = |address: &str, options: &str, password: &str| {
         let options = options.replace("ROOTS", roots.path().to_str().unwrap());
-        let desk = Desk::new(Some(format!("postgres://admin:{{secrets.db}}@{address}/postgres?{options}")));
+        let desk = Desk::new(Some(format!(
+            "postgres://admin:{{secrets.db}}@{address}/postgres?{options}"
+        )));
         fs::write(desk.root.join("db"), password).unwrap();
         let gate = desk.open(&format!("{TOOLS}\n[secrets]\ndb.file = 'db'"));
         let Step::Stop(refusal) = gate.decide(call("send", "{}")) else { return "held".into() };
@@ -143,7 +150,8 @@ fn sslmode_is_honoured_and_the_password_stays_secret() {
     ];
     for (host, options, expected) in cases {
         // A name is checked against the certificate, but only our own server is ever dialled.
-        let found = attempt(&format!("{host}:{port}"), &format!("{options}&hostaddr=127.0.0.1"), PASSWORD);
+        let found =
+            attempt(&format!("{host}:{port}"), &format!("{options}&hostaddr=127.0.0.1"), PASSWORD);
         assert!(found.contains(expected), "{options}: {found}");
     }
 }

@@ -15,7 +15,8 @@ pub fn be_the_child_if_asked() {
     let Ok(job) = env::var(CHILD) else { return };
     let (root, job, tool, args): (PathBuf, String, String, String) =
         serde_json::from_str(&job).unwrap();
-    let options = Options { policy: root.join("leastwise.toml"), state: root.join("state"), root: None };
+    let options =
+        Options { policy: root.join("leastwise.toml"), state: root.join("state"), root: None };
     let gate = Gate::open(options).unwrap();
     let mut ran = fs::File::options().create(true).append(true).open(root.join("ran")).unwrap();
     println!("\nready");
@@ -44,7 +45,12 @@ pub fn be_the_child_if_asked() {
 fn start(desk: &Desk, count: usize, job: [&str; 3]) -> Vec<Child> {
     let spawn = |_| {
         Command::new(env::current_exe().unwrap())
-            .args(["--exact", "--nocapture", "--include-ignored", thread::current().name().unwrap()])
+            .args([
+                "--exact",
+                "--nocapture",
+                "--include-ignored",
+                thread::current().name().unwrap(),
+            ])
             .env(CHILD, json!([desk.root, job[0], job[1], job[2]]).to_string())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
