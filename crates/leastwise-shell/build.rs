@@ -7,6 +7,7 @@ use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=programs");
+    println!("cargo::rerun-if-changed=groups.toml");
     let mut paths = fs::read_dir("programs")?
         .map(|file| Ok(file?.path()))
         .collect::<std::io::Result<Vec<_>>>()?;
@@ -34,11 +35,25 @@ fn main() -> Result<(), Box<dyn Error>> {
         files.push(descriptions.to_owned());
     }
 
+    let mut groups = String::new();
+    for (group, patterns) in
+        toml::from_str::<BTreeMap<String, Vec<String>>>(&fs::read_to_string("groups.toml")?)?
+    {
+        let family = |pattern: &str| {
+            let name = pattern.split(' ').next().unwrap_or_default().trim_end_matches(".*");
+            names.get(name).map_or(name, |(family, _)| family).to_ascii_lowercase()
+        };
+        let mut members: Vec<_> = patterns.iter().map(|text| (family(text), text)).collect();
+        members.sort();
+        groups += &format!("({group:?}, &{members:?}),");
+    }
+
     let names: Vec<_> = names.iter().map(|(name, (family, file))| (name, family, file)).collect();
     let index = format!(
         "const FILE_COUNT: usize = {};\n\
          static FILES: [&str; FILE_COUNT] = {files:?};\n\
-         static NAMES: [(&str, &str, usize); {}] = {names:?};\n",
+         static NAMES: [(&str, &str, usize); {}] = {names:?};\n\
+         static GROUPS: &[(&str, &[Member])] = &[{groups}];\n",
         files.len(),
         names.len(),
     );

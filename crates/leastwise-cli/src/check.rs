@@ -8,6 +8,8 @@ use leastwise::{Call, Caller, Code, Decision, Gate, Json, Verdict};
 use leastwise_core::MAX_CALL_BYTES;
 use leastwise_core::text::visible;
 
+use crate::hook::trust::Trust;
+use crate::hook::{Host, hosts};
 use crate::options::{Files, Identity};
 
 #[derive(clap::Args)]
@@ -24,6 +26,9 @@ pub struct Args {
     /// The base for relative paths [default: the root]
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
+    /// Judge a coding agent's tools as its hook would, were it started here
+    #[arg(long, value_parser = hosts())]
+    host: Option<Host>,
     /// Print each decision as a line of JSON
     #[arg(long)]
     json: bool,
@@ -32,9 +37,16 @@ pub struct Args {
 }
 
 pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
-    let gate = files.open_gate()?;
     let caller = args.identity.caller();
-    let cwd = args.cwd.as_deref().map(std::path::absolute).transpose()?;
+    let mut cwd = args.cwd.as_deref().map(std::path::absolute).transpose()?;
+    let gate = match args.host {
+        Some(host) => {
+            let trust = Trust::of_hook(files, host, &std::env::current_dir()?)?;
+            cwd = cwd.or_else(|| trust.start.clone());
+            trust.open()?
+        }
+        None => files.open_gate()?,
+    };
     let Some(tool) = args.tool else {
         check_lines(&gate, &caller, cwd)?;
         return Ok(ExitCode::SUCCESS);

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::AsFd;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -10,6 +11,7 @@ use leastwise::{Call, Gate, Outcome, Permit};
 use leastwise_gateway::sandbox::{self, Ending, Handle, StartError};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use crate::hook::trust::Trust;
 use crate::options::{Files, Identity};
 
 // As `timeout` and the shells use them.
@@ -33,12 +35,24 @@ pub struct Args {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
+    /// Root the policy at the project around this folder, whose own policy then narrows it
+    #[arg(long, value_name = "DIR")]
+    project: Option<PathBuf>,
     #[command(flatten)]
     identity: Identity,
 }
 
 pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
-    let gate = files.open_gate()?;
+    let gate = match &args.project {
+        Some(start) => {
+            let own = files.policy.clone().or_else(leastwise::places::own_policy);
+            let own = own.context("there is no home folder; pass --policy FILE")?;
+            let mut gate = Trust::in_project(files, own, start)?.open()?;
+            gate.on_problem(|problem| crate::warn(&format!("leastwise: {problem}")));
+            gate
+        }
+        None => files.open_gate()?,
+    };
     let cwd = std::env::current_dir().context("cannot find the working folder")?;
     let call = Call {
         tool: "exec".into(),

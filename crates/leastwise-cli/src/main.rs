@@ -5,6 +5,7 @@ mod check;
 mod demo;
 mod doctor;
 mod exec;
+mod hook;
 mod lint;
 mod mcp;
 mod options;
@@ -44,6 +45,8 @@ enum Command {
     Token(token::Args),
     /// Serve MCP on standard input and output, in front of the policy's servers
     Mcp(mcp::Args),
+    /// Guard a coding agent's own tools, from its hooks
+    Hook(hook::Args),
     /// Search and follow the audit log, or prove it whole
     Audit(audit::Args),
     /// Show the tools whose definitions have changed, and accept them
@@ -57,6 +60,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    if let Some(code) = hook::run_alone() {
+        return code;
+    }
     let Cli { command, files } = Cli::parse();
     let result = match command {
         Command::Demo(args) => demo::run(args),
@@ -64,6 +70,7 @@ fn main() -> ExitCode {
         Command::Serve(args) => serve::run(args, &files),
         Command::Token(args) => token::run(args, &files),
         Command::Mcp(args) => mcp::run(args, &files),
+        Command::Hook(args) => Ok(hook::run(&args, &files)),
         Command::Audit(args) => audit::run(args, &files),
         Command::Pins(args) => pins::run(args, &files),
         Command::Lint(args) => lint::run(args, &files),

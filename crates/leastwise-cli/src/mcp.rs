@@ -6,12 +6,15 @@ use crate::options::{Files, Identity};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Decide and record, but stop only identity, ownership and self-protection failures
+    #[arg(long)]
+    observe: bool,
     #[command(flatten)]
     identity: Identity,
 }
 
 pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
-    let (gate, caller) = (files.open_gate()?, args.identity.caller());
+    let (gate, caller) = (files.open_gate_observing(args.observe)?, args.identity.caller());
     if let Err(refusal) = gate.policy().check_profile(&caller) {
         crate::warn(&format!("leastwise: every call will be denied: {}", refusal.reason));
     }

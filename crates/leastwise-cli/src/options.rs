@@ -6,19 +6,23 @@ use std::time::Duration;
 use anyhow::Context;
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 use leastwise::{Caller, Gate, Options, Principal, places};
+use leastwise_core::policy::Layers;
+
+pub const OBSERVING: &str =
+    "OBSERVING ONLY: calls that the policy refuses are recorded, and run anyway";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Files")]
 pub struct Files {
     /// The policy [default: ./leastwise.toml, else ~/.config/leastwise/leastwise.toml]
     #[arg(long, global = true, env = "LEASTWISE_POLICY", value_name = "FILE")]
-    policy: Option<PathBuf>,
+    pub policy: Option<PathBuf>,
     /// The folder for the audit log [default: ~/.local/state/leastwise]
     #[arg(long, global = true, env = "LEASTWISE_STATE", value_name = "DIR")]
     state: Option<PathBuf>,
     /// What the policy's relative paths start from [default: the policy's folder]
     #[arg(long, global = true, value_name = "DIR")]
-    root: Option<PathBuf>,
+    pub root: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -53,8 +57,16 @@ impl Files {
     }
 
     pub fn open_gate(&self) -> anyhow::Result<Gate> {
+        self.open_gate_observing(false)
+    }
+
+    pub fn open_gate_observing(&self, observing: bool) -> anyhow::Result<Gate> {
         let (policy, state) = (self.policy_file()?, self.state_dir()?);
-        let mut gate = Gate::open(Options { policy, state, root: self.root.clone() })?;
+        let options = Options { policy, state, root: self.root.clone() };
+        let mut gate = Gate::open_with(options, Layers { observing, ..Layers::default() })?;
+        if observing {
+            crate::warn(&format!("leastwise: {OBSERVING}"));
+        }
         gate.on_problem(|problem| crate::warn(&format!("leastwise: {problem}")));
         Ok(gate)
     }

@@ -48,10 +48,13 @@ pub struct Args {
     /// Threads that serve connections; one has the lowest latency
     #[arg(long, value_name = "N", default_value = "1")]
     threads: NonZero<u8>,
+    /// Decide and record, but stop only identity, ownership and self-protection failures
+    #[arg(long)]
+    observe: bool,
 }
 
 pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
-    let gate = files.open_gate()?;
+    let gate = files.open_gate_observing(args.observe)?;
     let mut builder = match args.threads.get() {
         1 => Builder::new_current_thread(),
         _ => Builder::new_multi_thread(),

@@ -1,11 +1,12 @@
 //! The patterns of `run` rules.
 
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use crate::argument::Argument;
 use crate::invocation::{Flag, MAX_OPERANDS, Operand, base_name, system_name};
 use crate::pattern::Pattern;
-use crate::programs::Parsed;
+use crate::programs::{Member, Parsed};
 use crate::syntax::{self, Dialect, Form, Part};
 use crate::{Invocation, Programs, collapse};
 
@@ -21,15 +22,47 @@ pub struct RunPattern {
     wanted: Invocation,
     /// For a name with `*` in it.
     names: Option<Pattern>,
+    /// Stands in for the rest.
+    group: Option<Group>,
+}
+
+/// Each member is read when its program first turns up, as a hook meets only a few of hundreds.
+#[derive(Clone, Debug)]
+struct Group {
+    members: &'static [Member],
+    read: Arc<[OnceLock<Option<Box<RunPattern>>>]>,
+}
+
+impl Group {
+    fn matches(&self, invocation: &Invocation, breadth: Breadth) -> bool {
+        let first = self.members.partition_point(|(family, _)| *family < invocation.program());
+        let members = self.members.iter().zip(&*self.read).skip(first);
+        members.take_while(|((family, _), _)| *family == invocation.program()).any(
+            |((_, text), read)| {
+                let parse = || RunPattern::single(text, &Programs::default()).ok().map(Box::new);
+                // A faulty member fails the tests. Were one shipped, it must restrict and not grant.
+                let pattern = read.get_or_init(parse).as_ref();
+                pattern.map_or(breadth == Breadth::Broad, |own| own.matches(invocation, breadth))
+            },
+        )
+    }
 }
 
 impl RunPattern {
-    /// A group such as `@readers` gives several. The error is a sentence for the policy's author.
+    /// A group such as `@readers` may give several. The error is a sentence for the policy's author.
     pub fn parse(text: &str, programs: &Programs) -> Result<Vec<Self>, String> {
         match text.trim().strip_prefix('@') {
-            Some(group) => {
-                programs.group(group)?.map(|text| Self::single(text, programs)).collect()
+            Some(group) if programs.are_as_shipped() => {
+                let members = programs.group(group)?;
+                let read = members.iter().map(|_| OnceLock::new()).collect();
+                let group = Some(Group { members, read });
+                Ok(vec![Self { wanted: Invocation::default(), names: None, group }])
             }
+            Some(group) => programs
+                .group(group)?
+                .iter()
+                .map(|(_, text)| Self::single(text, programs))
+                .collect(),
             None => Ok(vec![Self::single(text, programs)?]),
         }
     }
@@ -58,7 +91,7 @@ impl RunPattern {
         if wanted.operands.len() >= MAX_OPERANDS {
             return Err(format!("a `run` pattern takes fewer than {MAX_OPERANDS} operands"));
         }
-        Ok(Self { wanted, names: name.contains('*').then(|| Pattern::new(name)) })
+        Ok(Self { wanted, names: name.contains('*').then(|| Pattern::new(name)), group: None })
     }
 
     /// Ties a program's relative path to one folder, so that `cd` cannot change what it names.
@@ -75,10 +108,13 @@ impl RunPattern {
 
     /// The only [`Invocation::program`] that this can match, if there is just one.
     pub fn program(&self) -> Option<&str> {
-        self.names.is_none().then(|| self.wanted.program())
+        (self.names.is_none() && self.group.is_none()).then(|| self.wanted.program())
     }
 
     pub fn matches(&self, invocation: &Invocation, breadth: Breadth) -> bool {
+        if let Some(group) = &self.group {
+            return group.matches(invocation, breadth);
+        }
         let wanted = &self.wanted;
         self.matches_program(invocation, breadth)
             && match breadth {

@@ -35,6 +35,9 @@ pub(crate) struct DecisionEvent<'a> {
     /// The request that it waits for, or whose answer settled it.
     #[serde(skip_serializing_if = "Option::is_none")]
     request: Option<&'a str>,
+    /// It runs whatever the verdict, as the gate only observes.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    waived: bool,
     policy: &'a str,
     /// The call that a lookup serves.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -88,7 +91,8 @@ pub(crate) struct OutcomeEvent<'a> {
     pub error: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dropped: Option<usize>,
-    pub ms: u128,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ms: Option<u128>,
 }
 
 #[derive(Serialize)]
@@ -139,6 +143,7 @@ impl<'a> DecisionEvent<'a> {
             facts: Vec::new(),
             budgets: &[],
             request: None,
+            waived: false,
             policy: policy.hash(),
             parent: None,
         }
@@ -155,6 +160,10 @@ impl<'a> DecisionEvent<'a> {
             facts: owners.iter().map(|(record, found)| Fact { record, found }).collect(),
             ..self
         }
+    }
+
+    pub fn waiving(self, waived: bool) -> Self {
+        Self { waived, ..self }
     }
 
     pub fn serving(self, parent: Option<&'a str>) -> Self {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-const POLICY_NAME: &str = "leastwise.toml";
+pub const POLICY_NAME: &str = "leastwise.toml";
 
 pub fn home() -> Option<PathBuf> {
     std::env::home_dir().filter(|home| home.is_absolute())
@@ -10,9 +10,16 @@ pub fn home() -> Option<PathBuf> {
 
 /// `./leastwise.toml` if there is one, else the user's own if there is one.
 pub fn default_policy() -> Option<PathBuf> {
-    let own = xdg("XDG_CONFIG_HOME", ".config").map(|folder| folder.join(POLICY_NAME));
     // A dangling link is a broken policy, not a reason to fall back on another.
-    [PathBuf::from(POLICY_NAME)].into_iter().chain(own).find(|path| path.symlink_metadata().is_ok())
+    [PathBuf::from(POLICY_NAME)]
+        .into_iter()
+        .chain(own_policy())
+        .find(|path| path.symlink_metadata().is_ok())
+}
+
+/// Where the user's own policy is, or would be.
+pub fn own_policy() -> Option<PathBuf> {
+    xdg("XDG_CONFIG_HOME", ".config").map(|folder| folder.join(POLICY_NAME))
 }
 
 pub fn default_state() -> Option<PathBuf> {

@@ -1,12 +1,14 @@
 //! The policy file, and noticing that a file has changed.
 
+use std::cell::RefCell;
+use std::ffi::OsString;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use leastwise_core::policy::{Diagnostics, MAX_POLICY_BYTES, Places};
-use leastwise_core::{Disk, Policy, RealDisk};
+use leastwise_core::policy::{Diagnostics, Layers, MAX_POLICY_BYTES, Places};
+use leastwise_core::{Disk, Entry, Kind, Policy, RealDisk};
 
 use crate::{Options, places};
 
@@ -26,11 +28,13 @@ pub enum OpenError {
     Invalid(#[from] Diagnostics),
 }
 
-/// A policy with the text that it was loaded from.
-pub(crate) struct Loaded {
-    pub policy: Policy,
-    pub text: String,
-}
+/// Files, each with its stamp from just before it was read.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Watched(Vec<(PathBuf, Option<Stamp>)>);
+
+/// The real disk, which notes each file that is read.
+#[derive(Default)]
+struct Watching(RefCell<Watched>);
 
 /// Differs whenever a file has been edited or replaced.
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -73,6 +77,36 @@ impl Stamp {
     }
 }
 
+impl Watched {
+    pub fn has_changed(&self) -> bool {
+        self.0.iter().any(|(path, stamp)| Stamp::of(path) != *stamp)
+    }
+
+    /// Waits until each file has stopped changing. False if all are as they were after all.
+    pub fn settle(&self) -> bool {
+        self.0.iter().filter(|(path, stamp)| Stamp::settled(path) != *stamp).count() > 0
+    }
+}
+
+impl Disk for Watching {
+    fn entry(&self, path: &Path) -> io::Result<Entry> {
+        RealDisk.entry(path)
+    }
+
+    fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, Kind)>> {
+        RealDisk.list(folder)
+    }
+
+    fn read(&self, file: &Path, limit: u64) -> io::Result<Vec<u8>> {
+        self.0.borrow_mut().0.push((file.into(), Stamp::of(file)));
+        RealDisk.read(file, limit)
+    }
+
+    fn ignores_case(&self, path: &Path) -> bool {
+        RealDisk.ignores_case(path)
+    }
+}
+
 pub(crate) fn locate(options: &Options) -> Result<Places, OpenError> {
     let absolute = |path: &Path| std::path::absolute(path).map_err(unreadable(path));
     let policy = absolute(&options.policy)?;
@@ -87,16 +121,30 @@ pub(crate) fn locate(options: &Options) -> Result<Places, OpenError> {
     })
 }
 
-pub(crate) fn load(places: &Places) -> Result<Loaded, OpenError> {
-    let bytes =
-        RealDisk.read(&places.policy, MAX_POLICY_BYTES).map_err(unreadable(&places.policy))?;
-    let text = String::from_utf8(bytes).map_err(|_| OpenError::Encoding(places.policy.clone()))?;
-    Ok(Loaded { policy: parse(&text, places)?, text })
+/// The policy, and the files whose change calls for loading it again, also after a failure.
+pub(crate) fn load(places: &Places, layers: &Layers) -> (Result<Policy, OpenError>, Watched) {
+    let disk = Watching::default();
+    let bytes = disk.read(&places.policy, MAX_POLICY_BYTES).map_err(unreadable(&places.policy));
+    let loaded = bytes.and_then(|bytes| {
+        let text =
+            String::from_utf8(bytes).map_err(|_| OpenError::Encoding(places.policy.clone()))?;
+        parse(&text, places, layers, &disk)
+    });
+    let mut watched = disk.0.take();
+    if let Ok(policy) = &loaded {
+        watched.0.retain(|(path, _)| policy.parts().iter().any(|part| part.path == *path));
+    }
+    (loaded, watched)
 }
 
 /// Every policy is made here, also one that `replay` or `learn` holds only as text.
-pub(crate) fn parse(text: &str, places: &Places) -> Result<Policy, OpenError> {
-    Ok(Policy::load(text, places.clone(), &RealDisk)?)
+pub(crate) fn parse(
+    text: &str,
+    places: &Places,
+    layers: &Layers,
+    disk: &dyn Disk,
+) -> Result<Policy, OpenError> {
+    Ok(Policy::load_with(text, places.clone(), layers.clone(), disk)?)
 }
 
 fn unreadable(path: &Path) -> impl Fn(io::Error) -> OpenError {

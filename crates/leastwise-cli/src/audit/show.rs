@@ -27,9 +27,15 @@ pub fn line(record: &Record, stored: &[u8], out: &mut impl Write) -> io::Result<
         "decision" | "hop" | "check" => (
             record.decision.clone(),
             vec![
+                fields.text("waived").map(|_| "(OBSERVED ONLY: NOT STOPPED)".into()),
+                fields
+                    .text("observe")
+                    .filter(|_| !fields.0.contains_key("waived"))
+                    .map(|_| "(OBSERVING)".into()),
                 (record.event == "check").then(|| "(check only)".into()),
                 Some(tool),
                 who(record),
+                labelled("in", "host"),
                 labelled("as", "profile"),
                 labelled("->", "url"),
                 labelled("at", "address"),

@@ -10,9 +10,14 @@ const MAX_RECORDS: usize = 1000;
 
 impl Judge<'_> {
     /// Judges `args`, and rewrites them into what would run.
-    pub(super) fn arguments(&mut self, args: &mut Object, declared: &[&Arg]) {
+    pub(super) fn arguments(&mut self, args: &mut Object, declared: &[&Arg], is_open: bool) {
         let carriers = || declared.iter().filter(|arg| arg.carries_effects());
-        let carried = self.object(args, declared, 0, false);
+        // An open list may give one path several names, of which only one needs its default.
+        let has = |arg: &&Arg| args.get(name_at(arg, 0)).is_some_and(|value| !value.is_absent());
+        let has_path = is_open && carriers().any(|arg| arg.is_path() && has(arg));
+        let is_spare = |arg: &&Arg| has_path && arg.is_path() && arg.default.is_some() && !has(arg);
+        let needed: Vec<&Arg> = declared.iter().copied().filter(|arg| !is_spare(arg)).collect();
+        let carried = self.object(args, &needed, 0, is_open);
         if carriers().next().is_none() {
             // With nothing else to go by, the tool at least looks into its working folder.
             if declared.iter().any(|arg| arg.roles == [Role::Cwd]) {
@@ -66,8 +71,10 @@ impl Judge<'_> {
             } else if !declared.iter().take(index).any(is_inner) {
                 let inner: Vec<&Arg> = declared.iter().copied().filter(is_inner).collect();
                 // Declaring the outer name too leaves its other members free.
-                let is_open =
-                    declared.iter().any(|other| !is_inner(other) && name_at(other, depth) == name);
+                let is_open = (is_open && self.policy.layers.host.is_some())
+                    || declared
+                        .iter()
+                        .any(|other| !is_inner(other) && name_at(other, depth) == name);
                 carried |= self.nested(object, name, &inner, depth + 1, is_open);
             }
         }
@@ -94,7 +101,7 @@ impl Judge<'_> {
         let (mut carried, is_list) = (false, value.as_array().is_some());
         for item in items_mut(value) {
             let Json::Object(object) = item else {
-                self.findings.reject(format!(
+                self.findings.insist(format!(
                     "{} must hold objects, not {}",
                     quote(name),
                     item.kind()
@@ -145,6 +152,9 @@ impl Judge<'_> {
         } else if let Some(default) = arg.default.as_ref().filter(|_| !supplied) {
             object.insert(name, default.clone());
         }
+        if let Some(named) = &arg.ripgrep {
+            self.search_options = super::search::ripgrep_options(named, object);
+        }
         if let Some(Json::Array(items)) =
             object.get_mut(name).filter(|_| arg.roles == [Role::Email])
         {
@@ -153,7 +163,7 @@ impl Judge<'_> {
         let Some(value) = object.get_mut(name).filter(|value| !value.is_absent()) else {
             if arg.is_required() {
                 let reason = format!("the call needs the argument {}", quote(&arg.name()));
-                self.findings.add(Decision::deny(Code::Argument, reason).at(&arg.origin));
+                self.fault(arg, reason);
             }
             // A tool might take an empty path for its own working folder, which was not judged.
             if arg.is_path() && object.get(name).is_some_and(|value| value.as_str().is_some()) {
@@ -173,7 +183,7 @@ impl Judge<'_> {
     fn value(&mut self, value: &mut Json, arg: &Arg) {
         if let Some(expected) = arg.expects_instead(value) {
             let reason = format!("{} must be {expected}, not {}", quote(&arg.name()), value.kind());
-            return self.findings.add(Decision::deny(Code::Argument, reason).at(&arg.origin));
+            return self.fault(arg, reason);
         }
         self.limits(value, arg);
         self.sum(value, arg);
@@ -196,6 +206,8 @@ impl Judge<'_> {
             Role::Line => return,
             _ if text.trim().is_empty() => "cannot be blank",
             _ if text.contains('\0') => "cannot hold a NUL character",
+            Role::Glob | Role::Listing => return self.glob(text, role == Role::Glob),
+            Role::Links => return self.links(text),
             Role::Patch => return self.patch(text),
             Role::Shell => return self.shell(text),
             Role::Branch => return self.refspec(text),
@@ -203,12 +215,21 @@ impl Judge<'_> {
             Role::Url => return self.url_argument(text),
             _ => return self.path_argument(text, arg),
         };
-        self.findings.reject(format!("{} {fault}", quote(&arg.name())));
+        self.fault(arg, format!("{} {fault}", quote(&arg.name())));
+    }
+
+    /// Without a sound value, a record's owner or a path's protection could not be checked.
+    fn fault(&mut self, arg: &Arg, reason: String) {
+        let finding = Decision::deny(Code::Argument, reason).at(&arg.origin);
+        match arg.record.is_some() || arg.carries_effects() {
+            true => self.findings.add(finding),
+            false => self.findings.object(finding),
+        }
     }
 
     fn record(&mut self, record: RecordRef) {
         if self.records.len() == MAX_RECORDS {
-            self.findings.reject(format!("a call can name fewer than {MAX_RECORDS} records"));
+            self.findings.insist(format!("a call can name fewer than {MAX_RECORDS} records"));
         } else if !self.records.contains(&record) {
             self.records.push(record);
         }

@@ -21,7 +21,7 @@ impl Judge<'_> {
                 );
                 return self
                     .findings
-                    .add(Decision::deny(Code::Argument, reason).at(&budget.origin));
+                    .object(Decision::deny(Code::Argument, reason).at(&budget.origin));
             };
             let is_same = |charge: &&mut Charge| Arc::ptr_eq(&charge.budget.origin, &budget.origin);
             match self.charges.iter_mut().find(is_same) {
@@ -49,7 +49,7 @@ impl Judge<'_> {
         self.charges.dedup_by_key(|charge| counter(charge));
         self.charges.retain(|charge| charge.amount != Amount::default());
         for refusal in self.charges.iter().filter_map(|charge| charge.fits(tool.name, &[]).err()) {
-            self.findings.add(refusal);
+            self.findings.object(refusal);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use leastwise_shell::{Access, Change, Entry, Resolved, collapse, resolve};
+use leastwise_shell::{Access, Change, Entry, Filter, Resolved, collapse, resolve};
 
 use super::Judge;
 use crate::rules::{Basis, PathPattern, Pick, Ruling, Spelling};
@@ -50,7 +50,7 @@ impl<'a> Judge<'a> {
         self.paths_followed += 1;
         if self.paths_followed > MAX_PATHS {
             self.findings
-                .reject(format!("a call can touch at most {MAX_PATHS} paths; split it up"));
+                .insist(format!("a call can touch at most {MAX_PATHS} paths; split it up"));
             return None;
         }
         let fault =
@@ -62,7 +62,9 @@ impl<'a> Judge<'a> {
     pub(super) fn exists_or_is_restricted(&mut self, access: &Access) -> bool {
         self.locate(access, &access.path).is_some_and(|found| {
             let ruling = self.rule_on(Touch::WRITE, &found.real, &found.aliases);
+            let name = Spelling::of_path(&found.real);
             found.entry != Entry::Missing
+                || self.levels.restriction(Touch::WRITE.pick, &name).is_some()
                 || (ruling.verdict != Verdict::Allow && !matches!(ruling.basis, Basis::Unlisted(_)))
         })
     }
@@ -82,6 +84,13 @@ impl<'a> Judge<'a> {
             replaces.then(|| self.policy.protection.find_within(&found.real)).flatten()
         {
             ruling = Ruling { verdict: Verdict::Deny, basis: Basis::Protected(label) };
+        }
+        let whole = access.tree.as_ref().filter(|tree| tree.filter == Filter::default());
+        if change == Some(Change::Remove) && whole.is_some() && found.entry == Entry::Folder {
+            let name = Spelling::of_path(&found.real);
+            let restriction = self.levels.restriction(|rules| &rules.delete, &name);
+            let is_empty = || self.disk().list(&found.real).is_ok_and(|names| names.is_empty());
+            ruling = restriction.filter(|_| !is_empty()).into_iter().fold(ruling, Ruling::stricter);
         }
         let target = found.real.to_string_lossy().into_owned();
         self.findings.effect_described(touch.verb, target, ruling, || quote(&access.written));

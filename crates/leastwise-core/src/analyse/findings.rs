@@ -27,9 +27,21 @@ impl Findings {
         }
     }
 
+    /// A finding that does not count once the rules are lifted.
+    pub fn object(&mut self, finding: Decision) {
+        if self.otherwise != Verdict::Allow {
+            self.add(finding);
+        }
+    }
+
+    /// A fault that hides a record or a path from judgement, and so always counts.
+    pub fn insist(&mut self, reason: String) {
+        self.add(Decision::deny(Code::Argument, reason));
+    }
+
     /// A faulty argument.
     pub fn reject(&mut self, reason: String) {
-        self.add(Decision::deny(Code::Argument, reason));
+        self.object(Decision::deny(Code::Argument, reason));
     }
 
     pub fn undetermined(&mut self, reason: String) {

@@ -63,5 +63,6 @@ pub fn plan_item(policy: &Policy, call: &Call, item: Item, disk: &dyn Disk) -> P
         judged: judge.findings.conclude(),
         returns: Vec::new(),
         charges: Vec::new(),
+        lifted: None,
     }
 }

@@ -22,7 +22,7 @@ impl Judge<'_> {
             };
             let shown = value.as_word().map_or_else(|| value.kind().into(), quote);
             let reason = format!("{} {demand}, and it is {shown}", quote(&arg.name()));
-            self.findings.add(Decision::new(verdict, Code::Argument, reason).at(&limit.origin));
+            self.findings.object(Decision::new(verdict, Code::Argument, reason).at(&limit.origin));
         }
     }
 }

@@ -9,6 +9,7 @@ mod limits;
 mod names;
 mod network;
 mod paths;
+mod search;
 mod shell;
 mod trace;
 mod tree;
@@ -48,9 +49,18 @@ pub struct Plan {
     pub(crate) judged: Decision,
     pub(crate) returns: Vec<Returns>,
     footprint: Footprint,
+    /// When observing: the plan under no rules, if this one would not run.
+    lifted: Option<Box<Plan>>,
 }
 
 impl Plan {
+    /// When observing, lets go of all but what identity, ownership and self-protection demand.
+    pub fn lift(&mut self) {
+        if let Some(lifted) = self.lifted.take() {
+            *self = *lifted;
+        }
+    }
+
     /// What a sandbox for this call is derived from.
     pub fn footprint(&self) -> Footprint {
         let (effects, undetermined) = (self.judged.effects.clone(), self.judged.undetermined);
@@ -68,7 +78,8 @@ struct Judge<'a> {
     is_external: bool,
     /// Paths that the call reads, which could land in what it writes.
     sources: Vec<PathBuf>,
-
+    /// The options of the search that is being judged, in each reading.
+    search_options: Vec<Vec<String>>,
     records: Vec<RecordRef>,
     charges: Vec<Charge>,
     /// Folder entries that recursive operations may still visit.
@@ -79,13 +90,18 @@ struct Judge<'a> {
 }
 
 pub fn analyse(policy: &Policy, call: &Call, disk: &dyn Disk) -> Plan {
-    plan_call(policy, call, disk, None)
+    let mut plan = plan_call(policy, call, disk, None, false);
+    if policy.layers.observing && plan.judged.verdict != Verdict::Allow {
+        // Judging stops at a deny, so a protected file could lie unseen behind one.
+        plan.lifted = Some(Box::new(plan_call(policy, call, disk, None, true)));
+    }
+    plan
 }
 
 /// As [`analyse`], and says which rules had a part in it.
 pub fn analyse_traced(policy: &Policy, call: &Call, disk: &dyn Disk) -> (Plan, Trace) {
     let trace = RefCell::default();
-    (plan_call(policy, call, disk, Some(&trace)), trace.take())
+    (plan_call(policy, call, disk, Some(&trace), false), trace.take())
 }
 
 fn plan_call(
@@ -93,14 +109,22 @@ fn plan_call(
     call: &Call,
     disk: &dyn Disk,
     trace: Option<&RefCell<Trace>>,
+    is_lifted: bool,
 ) -> Plan {
     let tool = policy.tool(call.server.as_deref(), &call.tool);
     let disk = trace::Noting { disk, links: RefCell::default() };
     let mut judge = Judge::new(policy, &call.caller, &tool, &disk);
     judge.levels.trace = trace;
     tool.entries.iter().for_each(|entry| Trace::reach(trace, &entry.origin, ""));
+    if is_lifted {
+        judge.levels = Levels::lifted(judge.levels.scene);
+        judge.findings = Findings::new(Verdict::Allow);
+    }
     let mut args = Object::default();
-    match policy.admit(&call.caller, &tool).and_then(|()| judge.enter(call.cwd.as_deref())) {
+    match policy
+        .admit(&call.caller, &tool, judge.levels.otherwise)
+        .and_then(|()| judge.enter(call.cwd.as_deref()))
+    {
         Ok(()) => {
             args = call.args.clone();
             judge.call(&tool, &mut args);
@@ -122,6 +146,7 @@ fn plan_call(
         judged: judge.findings.conclude(),
         returns: tool.entries.iter().flat_map(|entry| entry.returns.clone()).collect(),
         footprint: Footprint { cwd: judge.cwd, ..judge.footprint },
+        lifted: None,
     }
 }
 
@@ -154,6 +179,7 @@ pub fn plan_lookup(policy: &Policy, caller: &Caller, record: &RecordRef) -> Opti
         judged: Decision::new(Verdict::Allow, Code::Allowed, reason),
         returns: Vec::new(),
         footprint: Footprint::default(),
+        lifted: None,
     };
     let server = tool.server.map(|server| server.name.clone());
     Some((Call { tool: name.clone(), args, caller: caller.clone(), cwd: None, server }, plan))
@@ -185,6 +211,7 @@ pub fn plan_start(policy: &Policy, call: &Call, command: &[String], disk: &dyn D
             is_server,
             ..judge.footprint
         },
+        lifted: None,
     }
 }
 
@@ -201,7 +228,7 @@ impl<'a> Judge<'a> {
             cwd: policy.root().to_owned(),
             is_external: tool.server.is_none() && tool.entries.iter().all(|e| e.builtin.is_none()),
             sources: Vec::new(),
-
+            search_options: Vec::new(),
             records: Vec::new(),
             charges: Vec::new(),
             walk_budget: tree::MAX_ENTRIES,
@@ -234,7 +261,14 @@ impl<'a> Judge<'a> {
         }
         self.texts(args);
         if let Some(declared) = tool.args() {
-            self.arguments(args, &declared);
+            self.arguments(args, &declared, tool.entries.iter().any(|entry| entry.is_open));
+        }
+        let binds = || tool.args().into_iter().flatten().any(|arg| arg.bind.is_some());
+        let filters = tool.entries.iter().any(|entry| !entry.returns.is_empty());
+        if self.policy.layers.host.is_some() && (filters || binds()) {
+            let reason = "a hook can neither bind an argument nor filter a result; \
+                tell the user to put this tool behind the gateway";
+            self.findings.add(Decision::deny(Code::Argument, reason));
         }
         if let Some(Err(fault)) = tool.api_request(args) {
             self.findings.reject(fault);
@@ -247,7 +281,7 @@ impl<'a> Judge<'a> {
             if let Some(origin) = &entry.confirm {
                 let reason =
                     format!("every call of {} needs a person's confirmation", quote(tool.name));
-                self.findings.add(Decision::new(Verdict::Ask, Code::Confirm, reason).at(origin));
+                self.findings.object(Decision::new(Verdict::Ask, Code::Confirm, reason).at(origin));
             }
         }
     }

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use leastwise_shell::{
     Access, Change, Entry, Filter, Tree, patched_files, resolve, strip_components,
 };
+use percent_encoding::percent_decode_str;
 use unicode_normalization::UnicodeNormalization;
 
 use super::Judge;
-use crate::policy::{Arg, Role};
+use crate::policy::{Arg, Host, Role};
 use crate::text::quote;
 
 impl Judge<'_> {
@@ -76,6 +77,9 @@ impl Judge<'_> {
         match role {
             Role::Cwd => self.locate(&access, &access.path).map(|found| found.real),
             Role::Read => self.access(&access, None),
+            Role::Search if arg.ripgrep.is_some() => {
+                self.ripgrep(&access, &self.search_options.clone())
+            }
             Role::Search => {
                 let filter = arg.files.clone().unwrap_or_else(Filter::following_links);
                 self.access(&Access { tree: Some(Tree { filter, source: None }), ..access }, None)
@@ -116,7 +120,7 @@ impl Judge<'_> {
     }
 
     /// The absolute paths that `text` could mean. The first is the one that the gate forwards.
-    fn readings(&mut self, text: &str, writes: bool) -> Vec<PathBuf> {
+    pub(super) fn readings(&mut self, text: &str, writes: bool) -> Vec<PathBuf> {
         let exists = |judge: &Self, path: &Path| {
             resolve(judge.disk(), path, false).is_ok_and(|found| found.entry != Entry::Missing)
         };
@@ -135,6 +139,16 @@ impl Judge<'_> {
                 self.findings.undetermined(format!("{} could mean {what}; {advice}", quote(text)));
             }
             readings.push(literal);
+        }
+        // Gemini CLI drops the `@` of a mention, and decodes a path as if it were a URL's.
+        if self.policy.layers.host == Some(Host::Gemini) {
+            let bare =
+                text.strip_prefix('@').map_or(text, |rest| rest.trim_start_matches(['/', '\\']));
+            let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+            let others = [bare.into(), decoded(text), decoded(bare), decoded(&decoded(bare))];
+            readings.extend(
+                others.iter().filter(|other| *other != text).map(|other| self.cwd.join(other)),
+            );
         }
         // Some tools trim spaces and quotes, or try the other encoding of an accent.
         let trimmed =

@@ -42,6 +42,12 @@ impl Diagnostics {
 }
 
 impl Diagnostic {
+    /// A fault of a file that could not be read at all.
+    pub(super) fn of_file(file: &str, message: String) -> Self {
+        let (severity, excerpt) = (Severity::Error, ("".into(), 0..0));
+        Self { severity, file: file.into(), line: 1, column: 1, message, hint: None, excerpt }
+    }
+
     fn render(&self, renderer: &Renderer) -> String {
         let level = match self.severity {
             Severity::Error => Level::ERROR,

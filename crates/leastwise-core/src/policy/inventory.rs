@@ -78,6 +78,7 @@ fn patterns(rules: &Rules) -> Vec<Stated> {
     let mut found = Patterns::default();
     found.add("read", &rules.read);
     found.add("write", &rules.write);
+    found.add("delete", &rules.delete);
     found.add("run", &rules.run);
     found.add("push", &rules.push);
     found.add("env", &rules.env);

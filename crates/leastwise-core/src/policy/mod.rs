@@ -3,6 +3,7 @@
 mod api;
 mod approvals;
 mod diagnostic;
+mod host;
 mod inventory;
 mod load;
 mod secret;
@@ -20,6 +21,7 @@ use wildmatch::WildMatch;
 pub use api::ApiRequest;
 pub use approvals::{Approvals, Briefing, Database, Notify, Undo};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
+pub use host::{Host, Layers};
 pub use inventory::{RuleId, Stated};
 pub use secret::{Secret, SecretCommand, SecretSource, SecretText, TokenExchange};
 pub use server::{
@@ -52,7 +54,12 @@ pub struct Places {
 
 pub struct Policy {
     pub(crate) places: Places,
-    hash: String,
+    /// Its own text first.
+    parts: Vec<Part>,
+    pub(crate) layers: Layers,
+    pub(crate) narrowing: Vec<Narrowing>,
+    /// What the files and programs that it names are found from.
+    base: PathBuf,
     pub(crate) otherwise: Verdict,
     pub(crate) rules: Rules,
     pub(crate) protection: Protection,
@@ -74,6 +81,23 @@ pub struct Policy {
     identity: Option<Identity>,
     limits: Limits,
     warnings: Diagnostics,
+}
+
+/// One of the files that a policy was loaded from.
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub path: PathBuf,
+    pub text: Arc<str>,
+    /// SHA-256 of the text.
+    pub hash: String,
+}
+
+/// What a project's own policy adds.
+pub(crate) struct Narrowing {
+    denies_the_rest: bool,
+    rules: Rules,
+    /// These declare nothing, and have no arguments.
+    tools: Vec<(WildMatch, Tool)>,
 }
 
 pub(crate) struct Profile {
@@ -116,16 +140,39 @@ pub struct Offer {
 impl Policy {
     /// Reports every fault that it can find, not only the first.
     pub fn load(text: &str, places: Places, disk: &dyn Disk) -> Result<Self, Diagnostics> {
-        load::policy(text, places, disk)
+        Self::load_with(text, places, Layers::default(), disk)
+    }
+
+    pub fn load_with(
+        text: &str,
+        places: Places,
+        layers: Layers,
+        disk: &dyn Disk,
+    ) -> Result<Self, Diagnostics> {
+        load::policy(text, places, layers, disk)
+    }
+
+    pub fn layers(&self) -> &Layers {
+        &self.layers
+    }
+
+    /// Where the programs that the policy names are started.
+    pub fn base(&self) -> &Path {
+        &self.base
+    }
+
+    /// The policy's own text, which ends in a comment with each other part's hash, then those.
+    pub fn parts(&self) -> &[Part] {
+        &self.parts
     }
 
     pub fn root(&self) -> &Path {
         &self.places.root
     }
 
-    /// SHA-256 of the policy's text.
+    /// SHA-256 of the policy's text, and so of every file that it was loaded from.
     pub fn hash(&self) -> &str {
-        &self.hash
+        self.parts.first().map_or("", |own| &own.hash)
     }
 
     pub fn secrets(&self) -> &[Arc<Secret>] {
@@ -163,11 +210,12 @@ impl Policy {
     /// `None` if every call of this tool by this caller would be denied for who they are.
     pub fn offer(&self, caller: &Caller, server: Option<&str>, tool: &str) -> Option<Offer> {
         let view = self.tool(server, tool);
-        self.admit(caller, &view).ok()?;
+        let otherwise = if self.layers.observing { Verdict::Allow } else { self.otherwise };
+        self.admit(caller, &view, otherwise).ok()?;
         let args = view.args();
         let top_level = |arg: &&Arg| arg.path.first().cloned();
         let bound = args.iter().flatten().filter(|arg| arg.bind.is_some() && arg.path.len() == 1);
-        let closed = args.as_ref().filter(|_| self.otherwise == Verdict::Deny);
+        let closed = args.as_ref().filter(|_| otherwise == Verdict::Deny);
         Some(Offer {
             hidden: bound.filter_map(top_level).collect(),
             declared: closed.map(|args| args.iter().filter_map(top_level).collect()),
@@ -186,6 +234,8 @@ impl Policy {
         let shared =
             |tool: &&Tool| server.is_some() && tool.server.is_none() && tool.builtin.is_none();
         entries.extend(matching.filter(shared));
+        let demands = self.narrowing.iter().flat_map(|narrowing| &narrowing.tools);
+        entries.extend(demands.filter(|(glob, _)| glob.matches(name)).map(|(_, tool)| tool));
         ToolView {
             name,
             server: self.servers.iter().find(|candidate| Some(&*candidate.name) == server),
@@ -195,10 +245,16 @@ impl Policy {
     }
 
     /// The checks that need no argument: tool known, tool in profile, scopes.
-    pub(crate) fn admit(&self, caller: &Caller, tool: &ToolView) -> Result<(), Decision> {
+    pub(crate) fn admit(
+        &self,
+        caller: &Caller,
+        tool: &ToolView,
+        otherwise: Verdict,
+    ) -> Result<(), Decision> {
         let name = || quote(tool.name);
-        if !tool.is_declared && self.otherwise == Verdict::Deny {
-            let offered = |known: &&str| self.admit(caller, &self.tool(None, known)).is_ok();
+        if !tool.is_declared && otherwise == Verdict::Deny {
+            let offered =
+                |known: &&str| self.admit(caller, &self.tool(None, known), otherwise).is_ok();
             let others = self.tools.keys().map(String::as_str).filter(|known| *known != tool.name);
             let advice = match nearest(tool.name, others).filter(offered) {
                 Some(known) => format!("did you mean {}?", quote(known)),
@@ -257,6 +313,7 @@ impl Policy {
     ) -> Levels<'a> {
         let profile = caller.profile.as_ref().and_then(|name| self.profiles.get(name));
         let narrowing = (profile.map(|profile| &profile.rules).into_iter())
+            .chain(self.narrowing.iter().map(|narrowing| &narrowing.rules))
             .chain(tool.server.map(|server| &*server.rules))
             .chain(tool.entries.iter().filter_map(|entry| entry.rules.as_deref()));
         Levels {

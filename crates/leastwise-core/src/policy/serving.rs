@@ -91,7 +91,7 @@ impl Policy {
     /// The scopes that `caller` lacks for `tool`, if its profile has the tool.
     pub fn scopes_lacking(&self, caller: &Caller, tool: &str) -> Option<BTreeSet<String>> {
         let tool = self.tool(None, tool);
-        if self.admit(caller, &tool).err()?.code != Code::Scope {
+        if self.admit(caller, &tool, self.otherwise).err()?.code != Code::Scope {
             return None;
         }
         let needed = tool.entries.iter().flat_map(|entry| &entry.scopes);

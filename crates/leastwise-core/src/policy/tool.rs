@@ -30,6 +30,8 @@ pub(crate) struct Tool {
     pub budgets: Vec<Budget>,
     /// `None` takes any arguments.
     pub args: Option<Vec<Arg>>,
+    /// It takes other arguments than `args` too.
+    pub is_open: bool,
     pub uses: Vec<Template>,
     pub returns: Vec<Returns>,
     pub rules: Option<Arc<Rules>>,
@@ -54,6 +56,8 @@ pub(crate) struct Arg {
     pub shallow: bool,
     /// Which files a `search` opens; by default all, and what links lead to.
     pub files: Option<Filter>,
+    /// For a `search` that ripgrep carries out: its options, each with the argument that gives it.
+    pub ripgrep: Option<Vec<(String, String)>>,
 }
 
 /// An argument's type.
@@ -65,11 +69,14 @@ pub(crate) enum Role {
     Search,
     Edit,
     Write,
+    Glob,
+    Listing,
     Patch,
     Shell,
     Branch,
     Email,
     Url,
+    Links,
     Sql(Dialect),
     Line,
     Text,

@@ -12,6 +12,7 @@ mod table;
 mod text;
 
 use std::cell::RefCell;
+use std::sync::LazyLock;
 
 use leastwise_shell::{Breadth, Disk, RunPattern};
 
@@ -66,6 +67,7 @@ pub(crate) enum Overlap {
 pub(crate) struct Rules {
     pub read: Lists<PathPattern>,
     pub write: Lists<PathPattern>,
+    pub delete: Lists<PathPattern>,
     pub run: Lists<RunPattern>,
     pub push: Lists<NamePattern>,
     pub env: Lists<NamePattern>,
@@ -112,6 +114,12 @@ pub(crate) struct Levels<'a> {
 }
 
 impl<'a> Levels<'a> {
+    /// Levels that allow everything.
+    pub fn lifted(scene: Scene<'a>) -> Self {
+        static NONE: LazyLock<Rules> = LazyLock::new(Rules::default);
+        Self { top: &NONE, narrowing: Vec::new(), otherwise: Verdict::Allow, scene, trace: None }
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &'a Rules> {
         std::iter::once(self.top).chain(self.narrowing.iter().copied())
     }

@@ -32,11 +32,15 @@ const SETTINGS_ANYWHERE: [&str; 21] = [
     ".vscode/mcp.json",
 ];
 
-const SETTINGS_FIXED: [&str; 17] = [
+const SETTINGS_FIXED: [&str; 23] = [
     "~/.config/leastwise",
     "~/.gitconfig",
     "~/.config/git/config",
     "~/.claude.json",
+    "~/.claude/plugins",
+    "~/.codex/plugins",
+    "~/.gemini/.env",
+    "~/.gemini/extensions",
     "~/.copilot/hooks",
     "~/.copilot/mcp-config.json",
     "~/.codeium/windsurf/mcp_config.json",
@@ -44,6 +48,8 @@ const SETTINGS_FIXED: [&str; 17] = [
     "~/.config/Code/User/mcp.json",
     "~/Library/Application Support/Claude/claude_desktop_config.json",
     "/Library/Application Support/ClaudeCode",
+    "/Library/Application Support/Cursor",
+    "/Library/Application Support/GeminiCli",
     "/etc/gitconfig",
     "/etc/claude-code",
     "/etc/codex",

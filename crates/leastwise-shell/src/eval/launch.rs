@@ -41,6 +41,18 @@ impl Evaluator<'_> {
         self.implied = outer;
     }
 
+    /// An inherited credential that a command expands is as good as printed.
+    pub fn note_expansion(&mut self, name: &str, world: &World) {
+        const WORDS: [&str; 7] =
+            ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "KEY", "CREDENTIALS", "PAT"];
+        let is_credential = name.contains('_') && name.split('_').any(|word| WORDS.contains(&word));
+        if is_credential && world.get(name).is_none() {
+            let words = [Argument::known(name)];
+            let invocation = Invocation::new("printenv", "printenv", &Parsed::new(None, &words));
+            self.run(Invocation { implied: true, ..invocation }, &words);
+        }
+    }
+
     /// Notes a builtin's start.
     pub(super) fn announce(&mut self, arguments: &[Argument], implied: bool) {
         let Some((first, words)) = arguments.split_first() else { return };
@@ -66,6 +78,9 @@ impl Evaluator<'_> {
         let mut invocation = Invocation::new(name, programs.family(base), &parsed);
         invocation.implied = !is_local && readers::is_looked_through(base, &parsed);
         readers::infer_options(&parsed, &mut invocation);
+        if base == "git" && self.checks_out_files(&parsed, world) {
+            invocation.infer("-f|--force|--discard-changes");
+        }
         if is_local {
             self.locate(name, world, &mut invocation);
         }

@@ -20,6 +20,7 @@ impl Evaluator<'_> {
     ) {
         let source = format!("the value of `${}`", excerpt(&parameter.name));
         let each = parameter.name == "@" || parameter.index == Some(Index::Each);
+        self.note_expansion(&parameter.name, world);
         let value = self.parameter_value(parameter, world);
         let value = self.deeper(|this| Some(this.operate(&parameter.operation, value, world)));
         match value.unwrap_or(Value::Unknown) {

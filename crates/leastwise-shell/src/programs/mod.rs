@@ -5,15 +5,18 @@ mod examples;
 mod parsed;
 mod role;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use description::{Description, Files, Mode, Prints, Reader};
 pub(crate) use parsed::{Given, Parsed, Problem};
 pub(crate) use role::Role;
 
-// `FILES`, and `NAMES`: each name, in order, with its family and its file.
+// `FILES`, `GROUPS`, and `NAMES`: each name, in order, with its family and its file.
 include!(concat!(env!("OUT_DIR"), "/shipped.rs"));
+
+/// A pattern of a group, after its program's family. A group is sorted.
+pub(crate) type Member = (&'static str, &'static str);
 
 type Descriptions = HashMap<String, Arc<Description>>;
 
@@ -70,14 +73,16 @@ impl Programs {
         has_options || self.added.contains_key(name) || !is_continued(name)
     }
 
-    pub(crate) fn group(&self, name: &str) -> Result<impl Iterator<Item = &'static str>, String> {
-        static GROUPS: OnceLock<BTreeMap<String, Vec<String>>> = OnceLock::new();
-        let groups = GROUPS
-            .get_or_init(|| toml::from_str(include_str!("../../groups.toml")).unwrap_or_default());
-        groups.get(name).map(|group| group.iter().map(String::as_str)).ok_or_else(|| {
-            let known: Vec<String> = groups.keys().map(|name| format!("@{name}")).collect();
+    pub(crate) fn group(&self, name: &str) -> Result<&'static [Member], String> {
+        let found = GROUPS.iter().find(|(group, _)| *group == name);
+        found.map(|(_, members)| *members).ok_or_else(|| {
+            let known: Vec<String> = GROUPS.iter().map(|(name, _)| format!("@{name}")).collect();
             format!("there is no group `@{name}`; the groups are {}", known.join(", "))
         })
+    }
+
+    pub(crate) fn are_as_shipped(&self) -> bool {
+        self.added.is_empty()
     }
 }
 

@@ -4,7 +4,7 @@ use super::filter::{prefix, selection};
 use crate::argument::Argument;
 use crate::eval::{Alteration, Call, Evaluator, Touch, World, excerpt};
 use crate::pattern::{Pattern, has_wildcard};
-use crate::programs::Role;
+use crate::programs::{Parsed, Role};
 use crate::walk::{Repository, Rule, Selection};
 use crate::{Action, Entry, Filter, resolve};
 
@@ -49,6 +49,21 @@ impl Evaluator<'_> {
                 return;
             }
         }
+    }
+
+    /// Given files, `git checkout` discards their changes as `--force` does.
+    pub fn checks_out_files(&self, parsed: &Parsed, world: &World) -> bool {
+        let is_path = |word: &Argument| {
+            let entry = |path: std::path::PathBuf| self.context.disk.entry(&path).ok();
+            let found = word.value().and_then(|text| entry(world.absolute(text)?));
+            found.is_some_and(|entry| entry != Entry::Missing)
+                || word.text.starts_with(':')
+                || has_wildcard(&word.text)
+        };
+        parsed.leading.first().and_then(|word| word.text.as_deref()) == Some("checkout")
+            && !parsed.has("-b -B --orphan")
+            && (parsed.operands.len() > parsed.before_dashes.unwrap_or(1)
+                || parsed.operands.iter().any(is_path))
     }
 
     pub(super) fn repository(&self, world: &World) -> Option<Repository> {

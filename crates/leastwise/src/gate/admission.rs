@@ -27,7 +27,7 @@ impl Gate {
     /// no approver comes back as [`Step::Stop`] and joins no queue. It is charged to its budgets,
     /// since the gate will not hear the answer.
     pub fn decide_asking_host(&self, call: Call) -> Step {
-        self.advance(Case { host_asks: true, ..Case::new(new_id(), call, self.policy()) })
+        self.advance(Case { host_asks: true, ..Case::new(self.call_id(), call, self.policy()) })
     }
 
     /// Changes `decision` to what the budgets and the queue make of it.
@@ -131,7 +131,7 @@ impl Gate {
 
     fn application(
         &self,
-        Case { id, call, plan, policy, facts, .. }: &Case,
+        Case { call, plan, policy, facts, .. }: &Case,
         gate: String,
         decision: &Decision,
         briefing: &Briefing,
@@ -148,7 +148,7 @@ impl Gate {
             }
         }
         // Short enough to type. Knowing it grants nothing.
-        let id: String = binding::key([Some(id.as_str())]).chars().take(12).collect();
+        let id: String = binding::key([Some(new_id().as_str())]).chars().take(12).collect();
         let request = Request {
             id: id.clone(),
             status: Status::Pending,

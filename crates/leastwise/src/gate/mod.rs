@@ -4,6 +4,7 @@ mod admission;
 mod advice;
 mod haste;
 mod keeping;
+mod observe;
 mod outcome;
 mod pinning;
 mod relayed;
@@ -11,6 +12,7 @@ mod reload;
 #[cfg(feature = "identity")]
 mod revoking;
 mod sandbox;
+mod visit;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -19,7 +21,7 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 use leastwise_core::json::Json;
-use leastwise_core::policy::Places;
+use leastwise_core::policy::{Layers, Places};
 use leastwise_core::{
     Call, Caller, Code, Decision, Facts, Ownership, Plan, Policy, Progress, RealDisk, RecordRef,
     Verdict, analyse, plan_lookup,
@@ -35,7 +37,7 @@ use crate::judge::judge;
 use crate::mask::Mask;
 use crate::owners::RecordFiles;
 use crate::secrets::Secrets;
-use crate::source::{self, OpenError, Stamp};
+use crate::source::{self, OpenError};
 use reload::Current;
 
 #[derive(Clone, Debug)]
@@ -50,6 +52,8 @@ pub struct Options {
 /// Judges and records calls. It is synchronous, and can be shared between threads.
 pub struct Gate {
     places: Places,
+    layers: Layers,
+    visit: Option<visit::Visit>,
     current: Mutex<Current>,
     log: Log,
     keeping: keeping::Keeping,
@@ -118,15 +122,22 @@ struct Case {
 
 impl Gate {
     pub fn open(options: Options) -> Result<Self, OpenError> {
+        Self::open_with(options, Layers::default())
+    }
+
+    #[doc(hidden)]
+    pub fn open_with(options: Options, layers: Layers) -> Result<Self, OpenError> {
         let places = source::locate(&options)?;
-        let stamp = Stamp::of(&places.policy);
-        let current = Current::new(source::load(&places)?, stamp);
+        let (loaded, watched) = source::load(&places, &layers);
+        let current = Current::new(loaded?, watched);
         let secrets = Arc::<Secrets>::default();
         Ok(Self {
             log: Log::new(&places.state).redacting(Arc::clone(&secrets)),
             secrets,
             current: Mutex::new(current),
             places,
+            layers,
+            visit: None,
             keeping: Default::default(),
             records: RecordFiles::default(),
             report: Box::new(|_| {}),
@@ -185,7 +196,7 @@ impl Gate {
 
     /// Decides and records. It may walk a large folder, so keep it off an async thread.
     pub fn decide(&self, call: Call) -> Step {
-        self.advance(Case::new(new_id(), call, self.policy()))
+        self.advance(Case::new(self.call_id(), call, self.policy()))
     }
 
     pub fn resume(&self, paused: Paused, found: Found) -> Step {
@@ -261,13 +272,16 @@ impl Gate {
     }
 
     /// The record is written before the permit exists.
-    fn conclude(&self, case: Case, mut decision: Decision) -> Step {
-        let admitted = self.admit(&case, &mut decision);
+    fn conclude(&self, mut case: Case, mut decision: Decision) -> Step {
+        let waived = case.waives(&mut decision);
+        let admitted = if waived { Default::default() } else { self.admit(&case, &mut decision) };
+        let waived = waived || case.waives_budget(&decision);
         let Case { id, call, plan, policy, facts, parent, .. } = &case;
         let mut event = DecisionEvent::new(id, call, &decision, policy, self.mask())
             .knowing(&facts.owners)
+            .waiving(waived)
             .admitted(admitted.request.as_deref(), &admitted.budgets);
-        if decision.verdict != Verdict::Deny {
+        if decision.verdict != Verdict::Deny || waived {
             event = event.sending(&call.args, &plan.args, self.mask());
         }
         let recorded = self.record("decision", &event.serving(parent.as_deref()), policy);
@@ -277,7 +291,7 @@ impl Gate {
             return Step::Stop(refusal);
         }
         (self.observe)(&decision);
-        if decision.verdict != Verdict::Allow {
+        if decision.verdict != Verdict::Allow && !waived {
             return admitted.held.map_or(Step::Stop(decision), Step::Hold);
         }
         let Case { id, call, plan, policy, .. } = case;
@@ -316,7 +330,7 @@ impl Gate {
         let audit = policy.audit();
         self.log.append(
             event,
-            fields,
+            &self.marked(fields, policy),
             Settings { sync: audit.sync, rotate_bytes: audit.rotate_bytes },
         )
     }

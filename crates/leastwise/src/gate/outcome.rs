@@ -45,7 +45,7 @@ impl Gate {
             outcome,
             error: error.map(|error| self.mask().text(error)),
             dropped: filtered.clone().ok().flatten(),
-            ms: permit.issued.elapsed().as_millis(),
+            ms: Some(permit.issued.elapsed().as_millis()),
         };
         let withheld = |why: &str| {
             Decision::deny(
@@ -68,7 +68,8 @@ impl Gate {
             &HopEvent::new(permit, url, None, &decision, self.mask()),
             permit.policy(),
         )?;
-        parsed.filter(|_| decision.verdict == Verdict::Allow).ok_or(decision)
+        let passes = decision.verdict == Verdict::Allow || permit.policy().layers().observing;
+        parsed.filter(|_| passes).ok_or(decision)
     }
 
     /// Judges an address that the host of an allowed `url` resolved to. A refusal is recorded.

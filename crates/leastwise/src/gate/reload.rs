@@ -7,14 +7,14 @@ use leastwise_core::Policy;
 
 use super::Gate;
 use crate::events::PolicyEvent;
-use crate::source::{self, Loaded, OpenError, Stamp};
+use crate::source::{self, OpenError, Watched};
 
 pub(super) struct Current {
     policy: Arc<Policy>,
-    /// Of the file when it was last read, whether or not that went well.
-    stamp: Option<Stamp>,
-    /// The policy's text, until it has been kept in the state folder.
-    unkept: Option<String>,
+    /// Its files when they were last read, whether or not that went well.
+    watched: Watched,
+    /// Whether their texts are in the state folder.
+    is_kept: bool,
 }
 
 /// What came of reading an edited file.
@@ -24,13 +24,13 @@ enum Reload {
 }
 
 impl Current {
-    pub fn new(loaded: Loaded, stamp: Option<Stamp>) -> Self {
-        Self { policy: Arc::new(loaded.policy), stamp, unkept: Some(loaded.text) }
+    pub fn new(policy: Policy, watched: Watched) -> Self {
+        Self { policy: Arc::new(policy), watched, is_kept: false }
     }
 }
 
 impl Gate {
-    /// The policy in force. An edit of the file is loaded first; a broken one is logged,
+    /// The policy in force. An edit of one of its files is loaded first; a broken one is logged,
     /// reported and ignored.
     #[doc(hidden)]
     pub fn policy(&self) -> Arc<Policy> {
@@ -60,29 +60,27 @@ impl Gate {
     /// Keeps the policy's text before the first line that names its hash.
     pub(super) fn announce(&self) -> io::Result<()> {
         let mut current = self.current();
-        if let Some(text) = &current.unkept {
-            self.log.keep_policy(current.policy.hash(), text)?;
-            current.unkept = None;
+        if !current.is_kept {
+            for part in current.policy.parts() {
+                self.log.keep_policy(&part.hash, &part.text)?;
+            }
+            current.is_kept = true;
         }
         Ok(())
     }
 
     fn refresh(&self) -> (Arc<Policy>, Option<Reload>) {
-        let path = &self.places.policy;
-        let stamp = Stamp::of(path);
         // Held while loading, so that no call slips through under rules that were just tightened.
         let mut current = self.current();
-        if stamp == current.stamp {
+        if !(current.watched.has_changed() && current.watched.settle()) {
             return (current.policy.clone(), None);
         }
-        let stamp = Stamp::settled(path);
-        if std::mem::replace(&mut current.stamp, stamp) == stamp {
-            return (current.policy.clone(), None);
-        }
-        let reload = match source::load(&self.places) {
-            Ok(loaded) if loaded.policy.hash() == current.policy.hash() => None,
+        let (loaded, watched) = source::load(&self.places, &self.layers);
+        current.watched = watched.clone();
+        let reload = match loaded {
+            Ok(loaded) if loaded.hash() == current.policy.hash() => None,
             Ok(loaded) => {
-                *current = Current::new(loaded, stamp);
+                *current = Current::new(loaded, watched);
                 Some(Reload::Loaded)
             }
             Err(error) => Some(Reload::Rejected(error)),

@@ -77,7 +77,7 @@ fn command(node: Node, context: Context) -> Option<Notify> {
     Some(Notify::Command {
         program: if program.contains('/') { context.file(program) } else { program.into() },
         args: args.to_vec(),
-        cwd: context.anchors.root.to_owned(),
+        cwd: context.files.base.to_owned(),
     })
 }
 

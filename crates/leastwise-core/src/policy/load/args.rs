@@ -11,7 +11,7 @@ use crate::policy::{Arg, Bound, Limit, Role};
 use crate::rules::TextPattern;
 use crate::sql::Dialect;
 
-pub(super) const KEYS: [&str; 15] = [
+pub(super) const KEYS: [&str; 16] = [
     "type",
     "dialect",
     "record",
@@ -26,21 +26,25 @@ pub(super) const KEYS: [&str; 15] = [
     "matches",
     "recursive",
     "files",
+    "ripgrep",
     "description",
 ];
 
 /// `sql` stands here with any dialect; the argument's own replaces it.
-pub(super) const TYPES: [(&str, Option<Role>); 16] = [
+pub(super) const TYPES: [(&str, Option<Role>); 19] = [
     ("read", Some(Role::Read)),
     ("write", Some(Role::Write)),
     ("edit", Some(Role::Edit)),
     ("search", Some(Role::Search)),
+    ("glob", Some(Role::Glob)),
+    ("listing", Some(Role::Listing)),
     ("patch", Some(Role::Patch)),
     ("shell", Some(Role::Shell)),
     ("cwd", Some(Role::Cwd)),
     ("branch", Some(Role::Branch)),
     ("email", Some(Role::Email)),
     ("url", Some(Role::Url)),
+    ("links", Some(Role::Links)),
     ("sql", Some(Role::Sql(Dialect::Postgres))),
     ("line", Some(Role::Line)),
     ("text", Some(Role::Text)),
@@ -51,6 +55,7 @@ pub(super) const TYPES: [(&str, Option<Role>); 16] = [
 
 const DIALECTS: [(&str, Dialect); 3] =
     [("postgres", Dialect::Postgres), ("mysql", Dialect::Mysql), ("sqlite", Dialect::Sqlite)];
+pub(super) const RIPGREP_OPTIONS: [&str; 3] = ["--glob", "--type", "--no-ignore"];
 const CLAIMS: [(&str, Claim); 3] =
     [("user", Claim::User), ("tenant", Claim::Tenant), ("agent", Claim::Agent)];
 
@@ -198,6 +203,13 @@ fn read_reach(entry: Node, arg: &mut Arg) {
             );
         }
         arg.shallow = recursive.boolean() == Some(false);
+    }
+    if let Some(options) = entry.get("ripgrep") {
+        if !arg.roles.contains(&Role::Search) {
+            options.key_error("`ripgrep` goes with `type = \"search\"`", "");
+        }
+        let named = options.expect_keys(&RIPGREP_OPTIONS).entries().into_iter();
+        arg.ripgrep = named.map(|node| Some((node.key.into(), node.string()?.into()))).collect();
     }
     if let Some(files) = entry.get("files") {
         if !arg.roles.contains(&Role::Search) {

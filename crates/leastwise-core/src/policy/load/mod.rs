@@ -2,9 +2,12 @@
 
 mod approvals;
 mod args;
+mod files;
+mod narrowing;
 mod programs;
 mod reader;
 mod records;
+mod remembered;
 mod rules;
 mod sandbox;
 #[cfg(test)]
@@ -20,16 +23,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use leastwise_shell::{Disk, Entry, Programs};
-use sha2::{Digest, Sha256};
 use wildmatch::WildMatch;
 
 use super::{
-    Approvals, Builtin, Database, Diagnostics, Notify, Places, Policy, Profile, Record,
-    RecordSource, Secret, SecretSource, Server, Transport,
+    Approvals, Builtin, Database, Diagnostics, Layers, Narrowing, Notify, Places, Policy, Profile,
+    Record, RecordSource, Secret, SecretSource, Server, Transport,
 };
 use crate::Verdict;
 use crate::rules::{Anchors, Protection};
+use files::Files;
 use reader::{Document, Node, suggest};
+use remembered::Remembered;
 use tools::Catalogue;
 
 const KEYS: [&str; 19] = [
@@ -59,6 +63,7 @@ const PROFILE_KEYS: [&str; 4] = ["tools", "allow", "ask", "deny"];
 #[derive(Clone, Copy)]
 struct Context<'a> {
     anchors: Anchors<'a>,
+    files: &'a Files<'a>,
     programs: &'a Programs,
     record_kinds: &'a [&'a str],
     secrets: &'a [Arc<Secret>],
@@ -75,14 +80,16 @@ impl Context<'_> {
 
     /// A file that the policy names.
     fn file(self, text: &str) -> PathBuf {
-        match text.strip_prefix("~/").zip(self.anchors.home) {
-            Some((rest, home)) => home.join(rest),
-            None => self.anchors.root.join(text),
-        }
+        self.files.path(text)
     }
 }
 
-pub(super) fn policy(text: &str, places: Places, disk: &dyn Disk) -> Result<Policy, Diagnostics> {
+pub(super) fn policy(
+    text: &str,
+    places: Places,
+    layers: Layers,
+    disk: &dyn Disk,
+) -> Result<Policy, Diagnostics> {
     let document = Document::parse(&places.policy.to_string_lossy(), text);
     if document.has_errors() {
         return Err(document.diagnostics());
@@ -97,17 +104,20 @@ pub(super) fn policy(text: &str, places: Places, disk: &dyn Disk) -> Result<Poli
     let otherwise = otherwise(top);
 
     let record_kinds: Vec<&str> = table("records").iter().map(|entry| entry.key).collect();
+    let disk = &Remembered::new(disk);
     let anchors = Anchors { root: &places.root, home: places.home.as_deref(), disk };
-    let (programs, descriptions) = programs::read(top, anchors);
+    let base = places.policy.parent().filter(|_| layers.distrusts_root).unwrap_or(&places.root);
+    let files = &Files::new(base, anchors.home, disk);
+    let programs = programs::read(top, files);
     let context =
-        Context { anchors, programs: &programs, record_kinds: &record_kinds, secrets: &[] };
+        Context { anchors, files, programs: &programs, record_kinds: &record_kinds, secrets: &[] };
     let secrets = secrets::read(&table("secrets"), context);
     let context = Context { secrets: &secrets, ..context };
 
     let builtins = builtins(top);
     let mut catalogue = Catalogue::default();
     catalogue.add(tools::read(top, tools::builtins(&builtins, context), context), None, "", top);
-    let hash = hex::encode(Sha256::digest(text));
+    let hash = files::hash(text);
     let server = |entry| servers::read(entry, &mut catalogue, &hash, context);
     let servers: Vec<Server> = table("servers").into_iter().filter_map(server).collect();
     let record = |entry: Node| Some((entry.key.into(), records::read(entry, &catalogue, context)?));
@@ -126,18 +136,30 @@ pub(super) fn policy(text: &str, places: Places, disk: &dyn Disk) -> Result<Poli
     if document.has_errors() {
         return Err(document.diagnostics());
     }
-    let protection = protection(
-        &places,
-        &servers,
-        &records,
-        (&approvals, database.as_ref()),
-        descriptions,
-        context,
-    );
+    if let Some(host) = layers.host {
+        catalogue = Catalogue::default();
+        catalogue.add(tools::read(top, tools::host(host, context), context), None, "", top);
+        if document.has_errors() {
+            return Err(document.diagnostics());
+        }
+    }
+    let narrowing = layers.narrowing.iter().map(|path| narrowing::read(path, context));
+    let narrowing: Vec<Narrowing> = narrowing.collect::<Result<_, _>>()?;
+    let parts = files.parts(&places.policy, text);
+    let named = parts.iter().map(|part| &part.path).chain(&layers.protected).cloned().collect();
+    let protection =
+        protection(&places, &servers, &records, (&approvals, database.as_ref()), named, context);
     Ok(Policy {
+        base: base.into(),
         places,
-        hash,
-        otherwise,
+        parts,
+        layers,
+        otherwise: if narrowing.iter().any(|n| n.denies_the_rest) {
+            Verdict::Deny
+        } else {
+            otherwise
+        },
+        narrowing,
         rules,
         protection,
         programs,
@@ -181,7 +203,7 @@ fn profile(entry: Node, catalogue: &Catalogue, otherwise: Verdict, context: Cont
     let list = entry.expect_keys(&PROFILE_KEYS).require("tools", "[\"*\"]");
     let pattern = |node: Node| {
         let name = node.string()?;
-        if name != "*" && !catalogue.could_match(name) {
+        if name != "*" && !catalogue.could_match(name) && !tools::any_host_has(name, context) {
             let (message, hint) =
                 (format!("no declared tool matches `{name}`"), catalogue.suggest(name));
             // With `otherwise = "ask"`, a person can still let an undeclared tool run.
@@ -205,7 +227,7 @@ fn protection(
     servers: &[Server],
     records: &BTreeMap<String, Record>,
     (approvals, database): (&Approvals, Option<&Database>),
-    descriptions: Vec<PathBuf>,
+    mut read_only: Vec<PathBuf>,
     context: Context,
 ) -> Protection {
     let mut private = vec![places.state.clone()];
@@ -222,9 +244,8 @@ fn protection(
     let is_file = |path: &PathBuf| is_script(path) || is_file(context.anchors.disk, path);
     let files = |words: &[String]| -> Vec<PathBuf> {
         let values = words.iter().filter_map(|word| word.rsplit('=').next());
-        values.map(|word| places.root.join(word)).filter(is_file).collect()
+        values.map(|word| context.files.base.join(word)).filter(is_file).collect()
     };
-    let mut read_only = Vec::new();
     for server in servers {
         if let Transport::Stdio(program) = &server.launch.transport {
             read_only.extend(files(&program.command));
@@ -244,9 +265,7 @@ fn protection(
         read_only.extend(Some(program.clone()).filter(|path| path.is_absolute()));
         read_only.extend(files(args));
     }
-    read_only.extend(descriptions);
     read_only.extend(crate::git_config::named_paths(context.anchors));
-    read_only.push(places.policy.clone());
     read_only.extend(places.binary.clone());
     Protection::new(context.anchors, &private, &read_only)
 }

@@ -15,6 +15,8 @@ const MAX_FAULTS: usize = 100;
 
 pub(crate) struct Document<'t> {
     path: String,
+    /// What a rule's origin calls the file.
+    label: String,
     text: &'t str,
     line_starts: Vec<usize>,
     top: Spanned<DeValue<'t>>,
@@ -37,6 +39,7 @@ impl<'t> Document<'t> {
         let breaks = text.match_indices('\n').map(|(index, _)| index + 1);
         let document = Self {
             path: path.into(),
+            label: path.rsplit('/').next().unwrap_or_default().into(),
             text,
             line_starts: std::iter::once(0).chain(breaks).collect(),
             top: Spanned::new(top.span(), DeValue::Table(top.into_inner())),
@@ -52,6 +55,11 @@ impl<'t> Document<'t> {
             }
         }
         document
+    }
+
+    /// Tells this file's rules from those of another with the same name.
+    pub fn labelled(self, prefix: &str) -> Self {
+        Self { label: format!("{prefix} {}", self.label), ..self }
     }
 
     pub fn top(&self) -> Node<'_> {
@@ -115,7 +123,7 @@ impl<'t> Document<'t> {
 
 impl<'a> Node<'a> {
     pub fn origin(self) -> Origin {
-        let file = self.document.path.rsplit('/').next().unwrap_or_default();
+        let file = &self.document.label;
         format!("{file}:{}", self.document.line(self.value.span().start)).into()
     }
 

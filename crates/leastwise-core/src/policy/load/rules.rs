@@ -11,9 +11,9 @@ use crate::rules::{
     Rule, Rules, TablePattern, TextPattern, UsePattern,
 };
 
-pub(super) const VERBS: [&str; 12] = [
-    "read", "write", "files", "run", "push", "env", "email", "fetch", "query", "modify", "use",
-    "text",
+pub(super) const VERBS: [&str; 13] = [
+    "read", "write", "files", "delete", "run", "push", "env", "email", "fetch", "query", "modify",
+    "use", "text",
 ];
 pub(super) const LONG_FORM: [&str; 3] = ["pattern", "except", "reason"];
 const TABLES: [(&str, Verdict); 3] =
@@ -64,9 +64,10 @@ fn read_verb(list: Node, verdict: Verdict, rules: &mut Rules, context: Context) 
         "query" => add_simple(list, verdict, &mut rules.query, TablePattern::parse),
         "modify" => add_simple(list, verdict, &mut rules.modify, TablePattern::parse),
         "use" => add_simple(list, verdict, &mut rules.uses, UsePattern::parse),
-        "text" if verdict == Verdict::Allow => {
-            list.key_error("`text` cannot allow anything", "move it to `ask` or `deny`");
+        verb @ ("text" | "delete") if verdict == Verdict::Allow => {
+            list.key_error(format!("`{verb}` cannot allow anything"), "move it to `ask` or `deny`");
         }
+        "delete" => add(list, verdict, &mut rules.delete, &path, except),
         "text" => add_simple(list, verdict, &mut rules.text, TextPattern::parse),
         _ => {}
     }

@@ -23,6 +23,7 @@ fn the_schema_names_what_the_loader_reads() {
         ("$defs.tool.properties", &tools::KEYS),
         ("$defs.rows.properties", &tools::RETURNS_KEYS),
         ("$defs.arg.properties", &args::KEYS),
+        ("$defs.arg.properties.ripgrep.properties", &args::RIPGREP_OPTIONS),
         ("$defs.type.enum", &args::TYPES.map(|(name, _)| name)),
         ("$defs.secret.properties", &secrets::KEYS),
         ("$defs.server.properties", &servers::KEYS),

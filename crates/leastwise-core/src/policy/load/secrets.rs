@@ -82,7 +82,7 @@ fn source(entry: Node, exchanges: &[&str], context: Context) -> Option<SecretSou
             SecretSource::Command(SecretCommand {
                 program: if program.contains('/') { context.file(program) } else { program.into() },
                 args: args.to_vec(),
-                cwd: context.anchors.root.to_owned(),
+                cwd: context.files.base.to_owned(),
                 timeout,
                 ttl: duration("ttl", DEFAULT_TTL),
             })

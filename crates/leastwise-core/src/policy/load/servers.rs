@@ -111,7 +111,7 @@ fn transport(entry: Node, hash: &str, context: Context) -> Option<Transport> {
         return Some(Transport::Stdio(Program {
             command: command(*node),
             env: table("env").filter_map(|entry| variable(entry, context)).collect(),
-            cwd: context.anchors.root.to_owned(),
+            cwd: context.files.base.to_owned(),
             sandbox: (entry.get("sandbox").and_then(Node::boolean) == Some(true))
                 .then(|| hash.into()),
         }));

@@ -10,7 +10,7 @@ use super::{Context, Node, args, rules, secrets, serving};
 use crate::budget::Budget;
 use crate::json::Json;
 use crate::policy::api::Route;
-use crate::policy::{Builtin, Returns, Template, Tool, Undo};
+use crate::policy::{Builtin, Host, Returns, Template, Tool, Undo};
 
 pub(super) const KEYS: [&str; 13] = [
     "args",
@@ -105,6 +105,23 @@ pub(super) fn pack(name: &str, text: &str, context: Context) -> Described {
     let tools = read(document.top(), Vec::new(), context);
     // A faulty pack describes nothing, so its tools are unknown rather than unguarded.
     if document.has_errors() { Vec::new() } else { tools }
+}
+
+/// A host adds arguments to its tools from one release to the next, so their lists are open.
+pub(super) fn host(host: Host, context: Context) -> Described {
+    let document = Document::parse(&format!("pack {host}"), host.pack());
+    let top = document.top();
+    let harmless = top.get("harmless").and_then(Node::text).unwrap_or_default().split_whitespace();
+    let harmless = harmless.map(|name| (name.into(), Tool::default()));
+    let mut tools: Described = read(top, Vec::new(), context).into_iter().chain(harmless).collect();
+    tools.iter_mut().for_each(|(_, tool)| tool.is_open = true);
+    if document.has_errors() { Vec::new() } else { tools }
+}
+
+/// One policy serves every host, so a profile may name the tools of any.
+pub(super) fn any_host_has(pattern: &str, context: Context) -> bool {
+    let glob = WildMatch::new(pattern);
+    Host::ALL.into_iter().flat_map(|one| host(one, context)).any(|(name, _)| glob.matches(&name))
 }
 
 /// The `tools` table in `owner`, laid over `tools`.
