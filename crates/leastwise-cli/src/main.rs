@@ -1,5 +1,6 @@
 //! The `leastwise` command.
 
+mod approvals;
 mod audit;
 mod check;
 mod demo;
@@ -10,6 +11,7 @@ mod lint;
 mod mcp;
 mod options;
 mod pins;
+mod revoke;
 mod serve;
 mod token;
 
@@ -47,6 +49,14 @@ enum Command {
     Mcp(mcp::Args),
     /// Guard a coding agent's own tools, from its hooks
     Hook(hook::Args),
+    /// List the calls that wait for a person, read one, or answer them as they come
+    Approvals(approvals::Args),
+    /// Let a waiting call run once
+    Approve(approvals::Approve),
+    /// Refuse a waiting call
+    Reject(approvals::Reject),
+    /// End a token, or all of a user's
+    Revoke(revoke::Args),
     /// Search and follow the audit log, or prove it whole
     Audit(audit::Args),
     /// Show the tools whose definitions have changed, and accept them
@@ -71,6 +81,10 @@ fn main() -> ExitCode {
         Command::Token(args) => token::run(args, &files),
         Command::Mcp(args) => mcp::run(args, &files),
         Command::Hook(args) => Ok(hook::run(&args, &files)),
+        Command::Approvals(args) => approvals::run(args, &files),
+        Command::Approve(args) => approvals::approve(args, &files),
+        Command::Reject(args) => approvals::reject(args, &files),
+        Command::Revoke(args) => revoke::run(args, &files),
         Command::Audit(args) => audit::run(args, &files),
         Command::Pins(args) => pins::run(args, &files),
         Command::Lint(args) => lint::run(args, &files),

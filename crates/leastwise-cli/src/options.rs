@@ -70,6 +70,23 @@ impl Files {
         gate.on_problem(|problem| crate::warn(&format!("leastwise: {problem}")));
         Ok(gate)
     }
+
+    /// For work on requests and tokens, which needs a policy only to find a PostgreSQL store.
+    pub fn open_queue(&self) -> anyhow::Result<Gate> {
+        match (self.open_gate(), self.policy_file()) {
+            (Err(_), Ok(file)) if self.policy.is_none() => {
+                let file = file.display();
+                crate::warn(&format!(
+                    "leastwise: {file} cannot be loaded, so only the state folder is used"
+                ));
+            }
+            (Err(_), Err(_)) => {}
+            (opened, _) => return opened,
+        }
+        let mut gate = Gate::without_policy(self.state_dir()?)?;
+        gate.on_problem(|problem| crate::warn(&format!("leastwise: {problem}")));
+        Ok(gate)
+    }
 }
 
 impl Identity {

@@ -3,7 +3,9 @@
 mod api;
 pub mod builtin;
 mod credentials;
+pub mod held;
 pub mod http;
 pub mod mcp;
+pub mod notify;
 mod outbound;
 pub mod sandbox;

@@ -7,9 +7,12 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use leastwise::{Call, Caller, Decision, Gate, Json, Options, Outcome, Permit, Runner, Step};
+use leastwise::{
+    Answer, Answerer, Call, Caller, Gate, Held, Json, Options, Outcome, Permit, Runner, Step,
+};
 use leastwise_core::text::visible;
 use leastwise_gateway::builtin::{self, Failure};
+use leastwise_gateway::held::card;
 
 use helpdesk::Helpdesk;
 
@@ -98,12 +101,16 @@ impl Story {
                 Json::from(call.args.clone()),
                 acting_as(&call.caller)
             );
-            let (verdict, text) = match gate.decide(call) {
-                Step::Run(permit) => ("ALLOW".into(), execute(&gate, permit, &helpdesk).await),
-                Step::Stop(Decision { verdict, reason, .. })
-                | Step::Hold(leastwise::Held {
-                    decision: Decision { verdict, reason, .. }, ..
-                }) => (verdict.to_string().to_uppercase(), reason),
+            let mut step = gate.decide(call);
+            if let Step::Hold(held) = step {
+                writeln!(out, "ASK    {shown}")?;
+                approve(&gate, &held, out)?;
+                step = gate.decide(*held.call);
+            }
+            let (verdict, text) = match step {
+                Step::Run(permit) => ("ALLOW", execute(&gate, permit, &helpdesk).await),
+                Step::Stop(refusal) => ("DENY", refusal.reason),
+                Step::Hold(_) => bail!("an approved call was held again"),
                 Step::Lookup(..) => bail!("the examples keep their records in a file"),
             };
             writeln!(out, "{verdict:5}  {shown}")?;
@@ -115,6 +122,19 @@ impl Story {
         crate::audit::print_log(&state, out)?;
         Ok(writeln!(out)?)
     }
+}
+
+/// Plays the user, who reads the request and says yes.
+fn approve(gate: &Gate, held: &Held, out: &mut impl Write) -> anyhow::Result<()> {
+    let (queue, principal) = (gate.approvals(), &held.call.caller.principal);
+    let user = Answerer::Person(principal.clone());
+    let name = principal.user.as_deref().unwrap_or("the user");
+    writeln!(out, "       It is held as request {}, and {name} is shown:", held.id)?;
+    for line in card(&queue.get(&user, &held.id)?, 90).lines() {
+        writeln!(out, "       {line}")?;
+    }
+    queue.answer(&user, &held.id, Answer::Approve)?;
+    Ok(writeln!(out, "       Approved by {name}, for one run. The call is decided again.")?)
 }
 
 /// What the agent is told.

@@ -33,14 +33,17 @@ fn the_starter_story_really_runs_three_calls_and_refuses_four() {
 }
 
 #[test]
-fn the_helpdesk_story_keeps_tenants_apart() {
+fn the_helpdesk_story_keeps_tenants_apart_and_runs_what_is_approved() {
     let ran = Project::new("").run(&["demo", "helpdesk"]);
     assert_eq!(
         verdicts(&ran.out),
-        ["ALLOW", "DENY", "DENY", "ASK", "DENY", "ASK", "DENY"],
+        ["ALLOW", "DENY", "DENY", "ASK", "ALLOW", "DENY", "ASK", "ALLOW", "DENY"],
         "{}",
         ran.out
     );
+    for words in [r#""replies":["Your password"#, "deleted T-1", "Approved by adm"] {
+        assert!(ran.out.contains(words), "{}", ran.out);
+    }
     assert!(
         ran.out.contains("Cannot log in") && !ran.out.contains("Export keeps failing"),
         "{}",

@@ -1,6 +1,7 @@
 //! Tests of the built binary.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
 
+mod approvals;
 mod audit;
 mod cases;
 mod check;

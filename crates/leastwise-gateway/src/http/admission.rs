@@ -13,7 +13,7 @@ use http::request::Parts;
 use http::{HeaderValue, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use jiff::Timestamp;
-use leastwise::identity::Rejection;
+use leastwise::identity::{Rejection, Serial, Verified};
 use leastwise::{Caller, Policy};
 use leastwise_core::text::quote;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -33,6 +33,8 @@ const DISCARD_TIME: Duration = Duration::from_millis(50);
 pub(crate) struct Authenticated {
     /// Its profile is the token's pin, if there is one.
     pub caller: Caller,
+    /// Of one of the gate's own tokens.
+    pub serial: Option<Serial>,
     /// In force when the request arrived.
     pub policy: Arc<Policy>,
     /// The request counts against its user for as long as any copy lives.
@@ -95,7 +97,7 @@ async fn enter(
     body: &mut Body,
 ) -> Result<(Arc<Ticket>, Bytes), Problem> {
     let policy = front.gate.policy();
-    let caller = authenticate(front, bearer(parts)?, &policy).await?;
+    let Verified { caller, serial, .. } = authenticate(front, bearer(parts)?, &policy).await?;
     let mut ticket = front.users.admit(&caller.principal, policy.limits())?;
     let bytes = read(body, policy.limits().request_bytes, front.client_timeout, &mut ticket).await;
     if let Err(problem) = &bytes
@@ -108,7 +110,7 @@ async fn enter(
     // Nothing further on can pass along a header that it never sees.
     parts.headers.remove(AUTHORIZATION);
     let ticket = Arc::new(ticket);
-    parts.extensions.insert(Authenticated { caller, policy, ticket: Arc::clone(&ticket) });
+    parts.extensions.insert(Authenticated { caller, serial, policy, ticket: Arc::clone(&ticket) });
     Ok((ticket, bytes?))
 }
 
@@ -127,7 +129,11 @@ fn bearer(parts: &Parts) -> Result<&str, Problem> {
     }
 }
 
-async fn authenticate(front: &Arc<Front>, token: &str, policy: &Policy) -> Result<Caller, Problem> {
+async fn authenticate(
+    front: &Arc<Front>,
+    token: &str,
+    policy: &Policy,
+) -> Result<Verified, Problem> {
     let verify = || front.verifier.verify(token, policy.identity(), Timestamp::now());
     let mut verified = verify();
     if let (Err(Rejection::UnknownKey), Some(identity)) = (&verified, policy.identity()) {
@@ -139,7 +145,7 @@ async fn authenticate(front: &Arc<Front>, token: &str, policy: &Policy) -> Resul
             return Err(Problem::invalid_token(cause.into()));
         }
     }
-    Ok(verified.map_err(|rejection| Problem::invalid_token(rejection.to_string()))?.caller)
+    verified.map_err(|rejection| Problem::invalid_token(rejection.to_string()))
 }
 
 /// Memory is taken as bytes arrive, not on a client's word.

@@ -28,6 +28,7 @@ pub(crate) struct Metrics {
     key_fetches: Family<Label, Counter>,
     sessions: Gauge,
     running: Gauge,
+    held: Gauge,
     pub(super) connections: Gauge,
     pub(super) connections_refused: Counter,
 }
@@ -73,6 +74,7 @@ impl Metrics {
             ),
             sessions: add(&mut all, "mcp_sessions", "Open sessions", Gauge::default()),
             running: add(&mut all, "mcp_requests_running", "Relayed requests", Gauge::default()),
+            held: add(&mut all, "mcp_calls_held", "Calls waiting for a person", Gauge::default()),
             connections: add(&mut all, "connections", "Open connections", Gauge::default()),
             connections_refused: add(
                 &mut all,
@@ -115,6 +117,7 @@ impl<T: serde::Serialize> EncodeLabelValue for Named<T> {
 pub(super) async fn page(State(front): State<Arc<Front>>) -> Response {
     front.metrics.sessions.set(front.mcp.open_sessions() as i64);
     front.metrics.running.set(front.mcp.running_requests() as i64);
+    front.metrics.held.set(front.mcp.held_calls() as i64);
     let mut page = String::new();
     let kind = [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
     match text::encode(&mut page, &front.metrics.registry) {

@@ -79,7 +79,7 @@ impl Front {
         Ok(Self {
             verifier: Verifier::open(gate.state_dir())?,
             provider: provider::Provider::default(),
-            mcp: Endpoint::start(Arc::clone(&gate)),
+            mcp: Endpoint::start(Arc::clone(&gate), site.reachable_at()),
             gate,
             metrics,
             users: Users::default(),

@@ -39,6 +39,11 @@ impl Site {
         format!("{}://{}", self.scheme, self.address)
     }
 
+    /// What a link to the gate starts with. An address such as `0.0.0.0` does not say.
+    pub fn reachable_at(&self) -> Option<String> {
+        self.public.clone().or_else(|| (!self.address.ip().is_unspecified()).then(|| self.url()))
+    }
+
     /// What the gate's URLs start with, for a client that was admitted with this `Host`.
     pub fn base(&self, host: Option<&HeaderValue>) -> String {
         match (&self.public, host.and_then(|host| host.to_str().ok())) {

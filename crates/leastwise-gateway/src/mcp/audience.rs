@@ -36,13 +36,15 @@ pub struct Reach {
     pub questions: mpsc::Sender<Vec<Question>>,
     /// Set once no client can answer any more.
     pub hang_up: Cancel,
+    /// A question then ends the client's request, and the client may never come back.
+    pub is_modern: bool,
 }
 
 /// What a client has said that it takes.
 #[derive(Clone, Copy, Default)]
 pub struct Abilities {
-    form: bool,
-    url: bool,
+    pub form: bool,
+    pub url: bool,
     pub log_level: Option<Level>,
 }
 
@@ -53,6 +55,8 @@ pub struct Level(usize);
 pub struct Question {
     pub key: String,
     pub params: Members,
+    /// The gateway's own question. Its key is random, and is a legacy request's id too.
+    pub is_own: bool,
     answer: oneshot::Sender<Object>,
 }
 
@@ -119,7 +123,7 @@ impl Reach {
         let (mut questions, mut answers) = (Vec::new(), Vec::new());
         for (key, params) in asked {
             let (answer, answered) = oneshot::channel();
-            questions.push(Question { key: key.clone(), params, answer });
+            questions.push(Question { key: key.clone(), params, is_own: false, answer });
             answers.push(async { answered.await.map(|answer| (key, answer)) });
         }
         let round = async {
@@ -133,6 +137,14 @@ impl Reach {
             by_key.insert(&key, answer);
         }
         Ok(by_key)
+    }
+
+    /// Puts the gateway's own question to the client, without waiting.
+    pub fn pose(&self, key: &str, params: Members) -> oneshot::Receiver<Object> {
+        let (answer, answered) = oneshot::channel();
+        let question = Question { key: key.into(), params, is_own: true, answer };
+        let _ = self.questions.try_send(vec![question]);
+        answered
     }
 
     pub async fn log(&self, params: Members) {

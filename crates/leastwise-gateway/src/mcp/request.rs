@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use leastwise::Caller;
+use leastwise::identity::Serial;
 use leastwise_core::Item;
 use leastwise_core::json::{Json, Object};
 use tokio::sync::{mpsc, oneshot, watch};
@@ -15,6 +16,11 @@ use super::raw::Members;
 
 /// How long a slow call may hold up those sent after it.
 const TURN_PATIENCE: Duration = Duration::from_millis(250);
+
+/// The gateway's own reasons for cancelling a request.
+pub const STOPPING: &str = "the gateway is stopping";
+pub const CLIENT_GONE: &str = "the client has gone";
+pub const SESSION_ENDED: &str = "the session has ended";
 
 pub struct Request {
     pub caller: Caller,
@@ -59,6 +65,8 @@ pub struct Exchange {
     pub progress: Option<Progress>,
     pub cancel: Cancel,
     pub audience: Option<Audience>,
+    /// Of the request's token, if that is one of the gate's own. It may be revoked during a wait.
+    pub serial: Option<Serial>,
 }
 
 impl Exchange {
@@ -81,6 +89,9 @@ pub struct Progress {
     pub outbox: mpsc::Sender<Members>,
     /// Whether to drop all but the figures, as a message could hold what a result may not.
     pub figures_only: bool,
+    /// How many reports the gateway made itself. A server's figures go on from there, as a
+    /// request's progress must increase.
+    pub own_reports: u32,
 }
 
 impl Progress {
@@ -93,8 +104,23 @@ impl Progress {
                 }
             });
         }
-        params.set(meta::PROGRESS, &self.token);
-        let _ = self.outbox.send(protocol::notification("notifications/progress", params)).await;
+        for key in ["progress", "total"].into_iter().filter(|_| self.own_reports > 0) {
+            if let Some(figure) = params.get::<f64>(key) {
+                params.set(key, figure + f64::from(self.own_reports));
+            }
+        }
+        let _ = self.outbox.send(self.notification(params)).await;
+    }
+
+    /// The gateway's own report. It is dropped if the client is not reading.
+    pub fn tell(&mut self, message: &str) {
+        let params = Members::default().with("progress", self.own_reports).with("message", message);
+        let _ = self.outbox.try_send(self.notification(params));
+        self.own_reports = self.own_reports.saturating_add(1);
+    }
+
+    fn notification(&self, params: Members) -> Members {
+        protocol::notification("notifications/progress", params.with(meta::PROGRESS, &self.token))
     }
 }
 
@@ -110,6 +136,20 @@ impl Cancel {
 
     pub fn reason(&self) -> Option<String> {
         self.0.as_ref()?.borrow().clone()
+    }
+
+    /// Whether the client said that it no longer wants the call. After a time-out or a lost
+    /// connection it may well send the call again.
+    pub fn is_deliberate(&self) -> bool {
+        const ACCIDENTS: [&str; 6] =
+            [STOPPING, CLIENT_GONE, SESSION_ENDED, "timed out", "timeout", "deadline"];
+        let reason = self.reason().map(|reason| reason.to_lowercase());
+        reason.is_some_and(|reason| !ACCIDENTS.iter().any(|words| reason.contains(words)))
+    }
+
+    /// Ends when the request is cancelled.
+    pub async fn happened(&self) {
+        self.or(std::future::pending::<()>()).await;
     }
 
     /// Runs `work`, dropping it if the request is cancelled first.

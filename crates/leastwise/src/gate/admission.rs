@@ -72,8 +72,14 @@ impl Gate {
             Admission::Held { id, expires, is_new } => {
                 let approver = briefing.and_then(|briefing| briefing.approver);
                 admitted.request = Some(id.clone());
-                admitted.held =
-                    Some(Held { id, decision: decision.clone(), is_new, expires, approver });
+                admitted.held = Some(Held {
+                    id,
+                    call: call.clone().into(),
+                    decision: decision.clone(),
+                    is_new,
+                    expires,
+                    approver,
+                });
             }
             Admission::Run(receipt, approval) => {
                 admitted.receipt = Some(receipt).filter(|_| !counters.is_empty());

@@ -12,6 +12,8 @@ mod reload;
 #[cfg(feature = "identity")]
 mod revoking;
 mod sandbox;
+#[cfg(feature = "identity")]
+mod standing;
 mod visit;
 
 use std::io;
@@ -82,6 +84,8 @@ pub enum Step {
 pub struct Held {
     /// The request's.
     pub id: String,
+    /// To be decided again.
+    pub call: Box<Call>,
     /// The `ask`.
     pub decision: Decision,
     /// False if it joined an identical call's request, of which people have been told.
@@ -129,9 +133,22 @@ impl Gate {
     pub fn open_with(options: Options, layers: Layers) -> Result<Self, OpenError> {
         let places = source::locate(&options)?;
         let (loaded, watched) = source::load(&places, &layers);
-        let current = Current::new(loaded?, watched);
+        Ok(Self::new(places, layers, Current::new(loaded?, watched)))
+    }
+
+    /// A gate that allows nothing, to work on a state folder's queue and tokens from anywhere.
+    #[doc(hidden)]
+    pub fn without_policy(state: PathBuf) -> Result<Self, OpenError> {
+        let (policy, root) = (state.join("no policy"), Some("/".into()));
+        let (places, layers) =
+            (source::locate(&Options { policy, state, root })?, Layers::default());
+        let policy = source::parse("", &places, &layers, &RealDisk)?;
+        Ok(Self::new(places, layers, Current::new(policy, source::Watched::default())))
+    }
+
+    fn new(places: Places, layers: Layers, current: Current) -> Self {
         let secrets = Arc::<Secrets>::default();
-        Ok(Self {
+        Self {
             log: Log::new(&places.state).redacting(Arc::clone(&secrets)),
             secrets,
             current: Mutex::new(current),
@@ -142,7 +159,7 @@ impl Gate {
             records: RecordFiles::default(),
             report: Box::new(|_| {}),
             observe: Box::new(|_| {}),
-        })
+        }
     }
 
     /// Sets who hears of trouble that the agent is not told in full, such as a broken edit of

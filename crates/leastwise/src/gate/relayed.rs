@@ -36,12 +36,13 @@ impl Gate {
         }
     }
 
-    /// Decides and records a request for a server's resource or prompt.
+    /// Decides and records a request for a server's resource or prompt. An `ask` joins the queue
+    /// only if the request `can_wait`.
     #[doc(hidden)]
-    pub fn decide_item(&self, call: Call, item: Item) -> Step {
+    pub fn decide_item(&self, call: Call, item: Item, can_wait: bool) -> Step {
         let policy = self.policy();
         let plan = plan_item(&policy, &call, item, &RealDisk);
-        self.advance(Case::planned(new_id(), call, plan, policy))
+        self.advance(Case { host_asks: !can_wait, ..Case::planned(new_id(), call, plan, policy) })
     }
 
     /// Records a deny for a call that nothing can run. If the policy would not offer the tool to

@@ -59,6 +59,12 @@ impl SigningKey {
         })
     }
 
+    /// The id of a token that this state folder's key signed, expired or not.
+    pub fn id_of(state: &Path, token: &str) -> Option<String> {
+        let verified = Self::read(state).ok()?.verify(token.strip_prefix(PREFIX)?).ok()?;
+        Some(verified.serial?.id.to_string())
+    }
+
     pub(super) fn path(state: &Path) -> PathBuf {
         state.join(KEY_FILE)
     }

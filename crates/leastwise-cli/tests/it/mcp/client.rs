@@ -124,7 +124,7 @@ impl<'a> Client<'a> {
         self.wait_for(|message| message["method"] == method)["params"].take()
     }
 
-    fn wait_for(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
+    pub fn wait_for(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
         if let Some(index) = self.unclaimed.iter().position(&wanted) {
             return self.unclaimed.remove(index);
         }

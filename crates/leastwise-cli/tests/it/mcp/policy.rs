@@ -15,6 +15,8 @@ tools.env = {}
 tools.ghost = {}
 [profiles.work]
 tools = ["echo", "reply", "crash", "ghost"]
+[approvals]
+wait = "0s"
 "#;
 
 #[test]
@@ -31,7 +33,7 @@ fn lists_and_runs_only_what_the_caller_may_use() {
     assert_denied(&client.call("echo", json!({ "extra": 1 })), "extra");
     assert_denied(&client.call("reply", json!({})), "scope 'admin'");
     assert_denied(&client.call("env", json!({})), "profile 'work'");
-    assert_denied(&client.call("crash", json!({})), "needs a person's confirmation");
+    assert_failed(&client.call("crash", json!({})), "PENDING: every call of 'crash' needs");
     assert_denied(&client.call("hang", json!({})), "unknown tool 'hang'");
     assert_denied(&client.call("ghost", json!({ "a": 1 })), "no server offers it");
     assert!(received(&project, "a", "tools/call").is_empty());

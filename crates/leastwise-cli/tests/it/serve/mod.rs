@@ -2,13 +2,13 @@
 
 mod authzen;
 mod check;
-mod client;
+pub mod client;
 mod exchange;
 mod limits;
 mod listener;
 mod mcp;
 mod mcp_sharing;
-mod mcp_user;
+pub mod mcp_user;
 mod mock_provider;
 mod oidc;
 mod openapi;

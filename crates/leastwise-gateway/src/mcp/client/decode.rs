@@ -1,5 +1,6 @@
 //! A client's bytes to what it asks for. Whatever could be read in two ways is refused.
 
+use leastwise::identity::Serial;
 use leastwise_core::json::{Json, Object, ParseError};
 use leastwise_core::text::quote;
 use leastwise_core::{Item, MAX_CALL_BYTES};
@@ -81,6 +82,8 @@ pub struct Hop {
     pub abilities: Abilities,
     pub state: Option<String>,
     pub answers: Object,
+    /// Of the request's token, which the transport fills in.
+    pub serial: Option<Serial>,
 }
 
 impl Ask {

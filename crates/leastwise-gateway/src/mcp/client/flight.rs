@@ -17,7 +17,9 @@ use crate::mcp::audience::{Audience, Owner, Question, Reach};
 use crate::mcp::protocol::{self, MODERN, Reply, code, meta};
 use crate::mcp::raw::Members;
 use crate::mcp::relay::Relay;
-use crate::mcp::request::{Action, Cancel, Exchange, Progress, Request, Turn};
+use crate::mcp::request::{
+    Action, CLIENT_GONE, Cancel, Exchange, Progress, Request, STOPPING, Turn,
+};
 use crate::mcp::salvage::Label;
 
 const QUEUED_NOTES: usize = 16;
@@ -109,7 +111,7 @@ impl Flights {
                 let label = Label { id: Some(id.clone()), method, name };
                 Unreadable { label, cause: cause.into(), answer }
             })?,
-            _ => self.run(caller, action, &hop, turn, room),
+            _ => self.run(caller, action, &hop, version == MODERN, turn, room),
         };
         let asking = match (binding, legacy) {
             (Some(binding), _) => Asking::ByResult(Arc::clone(&self.parked), binding),
@@ -126,6 +128,7 @@ impl Flights {
         caller: Caller,
         action: Action,
         hop: &Hop,
+        is_modern: bool,
         turn: Turn,
         room: impl Send + 'static,
     ) -> Run {
@@ -136,11 +139,13 @@ impl Flights {
             token,
             outbox: outbox.clone(),
             figures_only: false,
+            own_reports: 0,
         });
         let hang_up = self.hang_up.1.clone();
-        let reach = Reach { abilities: hop.abilities, notes: outbox, questions: asker, hang_up };
+        let reach =
+            Reach { abilities: hop.abilities, notes: outbox, questions: asker, hang_up, is_modern };
         let audience = Some(Audience { owner: Owner::of(&caller), reach: Some(reach) });
-        let exchange = Exchange { progress, cancel, audience };
+        let exchange = Exchange { progress, cancel, audience, serial: hop.serial };
         let request = Request { caller, action, exchange, turn };
         let (relay, stopper) = (Arc::clone(&self.relay), canceller.clone());
         let mut stopping = self.stopping.subscribe();
@@ -152,7 +157,7 @@ impl Flights {
                 reply = &mut serving => return reply,
                 _ = stopping.wait_for(|stopping| *stopping) => {}
             }
-            stopper.send_replace(Some("the gateway is stopping".into()));
+            stopper.send_replace(Some(STOPPING.into()));
             serving.await
         });
         Run { notes, questions, unanswered: Vec::new(), task, canceller, is_detached: false }
@@ -259,7 +264,7 @@ fn addressed(note: Members, token: &Option<Json>) -> Option<Members> {
 impl Drop for Run {
     fn drop(&mut self) {
         if !self.is_detached && self.canceller.borrow().is_none() {
-            self.canceller.send_replace(Some("the client has gone".into()));
+            self.canceller.send_replace(Some(CLIENT_GONE.into()));
         }
     }
 }

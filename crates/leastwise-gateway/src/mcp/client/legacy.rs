@@ -38,15 +38,20 @@ impl Legacy {
 
     /// The request that puts `question` to the client.
     pub fn pose(&self, mut question: Question) -> Members {
-        let id = self.asked.fetch_add(1, Ordering::Relaxed) + 1;
+        let number = self.asked.fetch_add(1, Ordering::Relaxed) + 1;
+        let own = question.is_own.then(|| question.key.clone());
         let mut params = std::mem::take(&mut question.params);
         if params.has("mode", "url") && params.text("elicitationId").is_none() {
             params.set("elicitationId", unguessable().unwrap_or_default());
         }
         let mut questions = lock(&self.questions);
         questions.retain(|_, open| !open.is_withdrawn());
-        questions.insert(id.to_string(), question);
-        protocol::notification(protocol::ELICIT, params).with("id", id)
+        questions.insert(own.clone().unwrap_or_else(|| number.to_string()), question);
+        let request = protocol::notification(protocol::ELICIT, params);
+        match own {
+            Some(key) => request.with("id", key),
+            None => request.with("id", number),
+        }
     }
 
     /// `result` is `None` if the client answered with an error.

@@ -15,7 +15,7 @@ pub(crate) use http::{Endpoint, routes};
 pub use stdio::serve_stdio;
 
 /// A name for something that the gateway holds for a client.
-fn unguessable() -> Result<String, String> {
+pub(super) fn unguessable() -> Result<String, String> {
     let mut bytes = [0; 24];
     getrandom::fill(&mut bytes).map_err(|error| format!("no random bytes: {error}"))?;
     Ok(hex::encode(bytes))

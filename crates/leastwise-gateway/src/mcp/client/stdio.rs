@@ -18,13 +18,14 @@ use crate::mcp::lines::Lines;
 use crate::mcp::protocol::Feature;
 use crate::mcp::raw::Members;
 use crate::mcp::relay::Relay;
+use crate::mcp::request::STOPPING;
 
 const QUEUED_MESSAGES: usize = 16;
 /// How often an idle gateway looks for an edit of the policy, and for a client that has gone.
 const POLL: Duration = Duration::from_millis(500);
 /// How long cancelled calls get to record their outcomes.
 const WIND_DOWN: Duration = Duration::from_secs(2);
-const LAST_DIAGNOSTICS: Duration = Duration::from_millis(200);
+const LAST_WORDS: Duration = Duration::from_millis(200);
 
 /// Serves one client. At the end of input it answers what it has received; on a signal, or when
 /// nobody reads its output, it cancels that. Either way every server is gone when it returns.
@@ -35,7 +36,7 @@ pub async fn serve_stdio(mut gate: Gate, caller: Caller) -> io::Result<()> {
     let (diagnostics, diagnostics_written) = Diagnostics::start(Arc::clone(gate.secrets()));
     let reporter = diagnostics.clone();
     gate.on_problem(move |problem| problem.lines().for_each(|line| reporter.say(line)));
-    let relay = Arc::new(Relay::start(Arc::new(gate), diagnostics));
+    let relay = Arc::new(Relay::start(Arc::new(gate), diagnostics, None));
     let (outbox, queued) = mpsc::channel(QUEUED_MESSAGES);
     let mut writer = tokio::spawn(write(queued));
     let mut conversation = Conversation::new(Arc::clone(&relay), caller, outbox);
@@ -55,7 +56,7 @@ pub async fn serve_stdio(mut gate: Gate, caller: Caller) -> io::Result<()> {
         () = &mut stop => false,
         _ = &mut writer => false,
     };
-    conversation.cancel_all("the gateway is stopping");
+    conversation.cancel_all(STOPPING);
     let _ = timeout(WIND_DOWN, conversation.drain()).await;
     drop(conversation);
     poller.abort();
@@ -65,9 +66,12 @@ pub async fn serve_stdio(mut gate: Gate, caller: Caller) -> io::Result<()> {
             _ = writer => {}
             () = stop => {}
         }
+    } else if !writer.is_finished() {
+        // Held calls were told that their requests stand.
+        let _ = timeout(LAST_WORDS, writer).await;
     }
     drop(relay);
-    let _ = timeout(LAST_DIAGNOSTICS, diagnostics_written).await;
+    let _ = timeout(LAST_WORDS, diagnostics_written).await;
     Ok(())
 }
 

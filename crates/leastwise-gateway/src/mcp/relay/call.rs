@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use leastwise::secrets::Secrets;
-use leastwise::{Builtin, Call, Caller, Decision, Found, Gate, Outcome, Permit, Runner, Step};
+use leastwise::{
+    Builtin, Call, Caller, Decision, Found, Gate, Held, Outcome, Permit, Runner, Step,
+};
 use leastwise_core::json::Object;
 use leastwise_core::text::quote;
 
@@ -22,7 +24,16 @@ pub(super) enum Ran {
     Failed(String),
     /// The gate refused, at a later step or when it saw the result.
     Denied(Decision),
+    /// It waits for a person, and this is what the agent is told.
+    Pending(String),
     Cancelled,
+}
+
+/// The gate's answer, once every lookup has run.
+enum Judged {
+    Run(Box<Permit>),
+    Denied(Decision),
+    Held(Held),
 }
 
 impl Relay {
@@ -30,39 +41,61 @@ impl Relay {
         &self,
         caller: Caller,
         Invocation { target: tool, args, rest }: Invocation,
-        exchange: &Exchange,
+        exchange: &mut Exchange,
         mut turn: Turn,
     ) -> Option<Reply> {
-        let lineup = self.lineup().await.serving(&caller);
-        let call = Call { tool, args, caller, ..Call::default() };
+        let (mut call, mut vigil) = (Call { tool, args, caller, ..Call::default() }, None);
+        // Each stage is boxed, so that a call which is held keeps no room for the others.
+        let ran = loop {
+            let (lineup, judged) = Box::pin(self.judge(call, exchange, &mut turn)).await?;
+            let held = match judged {
+                Judged::Run(permit) => {
+                    drop(vigil);
+                    break Box::pin(self.run(&lineup, *permit, rest, exchange, turn)).await;
+                }
+                Judged::Denied(refusal) => break Ran::Denied(refusal),
+                Judged::Held(held) => held,
+            };
+            drop((lineup, std::mem::take(&mut turn)));
+            match Box::pin(self.hold(held, &mut vigil, exchange)).await {
+                Ok(again) => call = Call { server: None, ..again },
+                Err(ended) => break ended,
+            }
+        };
+        match ran {
+            Ran::Answered(reply) => Some(reply),
+            Ran::Failed(text) | Ran::Pending(text) => Some(Ok(protocol::tool_error(&text))),
+            Ran::Denied(refusal) => Some(Ok(protocol::tool_error(&denial(&refusal)))),
+            Ran::Cancelled => None,
+        }
+    }
+
+    /// `None` if cancelled.
+    async fn judge(
+        &self,
+        call: Call,
+        exchange: &Exchange,
+        turn: &mut Turn,
+    ) -> Option<(Arc<Lineup>, Judged)> {
+        let lineup = self.lineup().await.serving(&call.caller);
         let source = exchange.cancel.or(self.source(&lineup, &call)).await?;
         turn.wait().await;
         let mut step = match source {
             Ok((server, listed)) => self.decide(Call { server, ..call }, listed).await,
             Err(cause) => self.ask_gate(move |gate| Step::Stop(gate.decline(&call, &cause))).await,
         };
-        let ran = loop {
+        let judged = loop {
             match step {
-                Err(refusal)
-                | Ok(Step::Stop(refusal) | Step::Hold(leastwise::Held { decision: refusal, .. })) =>
-                {
-                    break Ran::Denied(refusal);
-                }
-                Ok(Step::Run(permit)) => {
-                    break self.run(&lineup, permit, rest, exchange, turn).await;
-                }
+                Err(refusal) | Ok(Step::Stop(refusal)) => break Judged::Denied(refusal),
+                Ok(Step::Run(permit)) => break Judged::Run(permit.into()),
+                Ok(Step::Hold(held)) => break Judged::Held(held),
                 Ok(Step::Lookup(permit, paused)) => {
-                    let found = self.look_up(&lineup, permit, exchange).await?;
+                    let found = Box::pin(self.look_up(&lineup, permit, exchange)).await?;
                     step = self.ask_gate(|gate| gate.resume(paused, found)).await;
                 }
             }
         };
-        match ran {
-            Ran::Answered(reply) => Some(reply),
-            Ran::Failed(cause) => Some(Ok(protocol::tool_error(&cause))),
-            Ran::Denied(refusal) => Some(Ok(protocol::tool_error(&denial(&refusal)))),
-            Ran::Cancelled => None,
-        }
+        Some((lineup, judged))
     }
 
     async fn decide(&self, mut call: Call, listed: Option<Arc<Tool>>) -> Result<Step, Decision> {
@@ -102,7 +135,7 @@ impl Relay {
             }
             // However a server says "not found", it must look the same as another's record.
             Ran::Answered(_) => Found::Missing,
-            Ran::Failed(cause) => Found::Failed(cause),
+            Ran::Failed(cause) | Ran::Pending(cause) => Found::Failed(cause),
             Ran::Denied(refusal) => Found::Failed(refusal.reason),
             Ran::Cancelled => return None,
         })
@@ -216,7 +249,7 @@ impl Ran {
                 let message = error.get::<String>("message").unwrap_or_default();
                 Outcome::Failed(format!("the server said {}", quote(&message)))
             }
-            Self::Failed(cause) => Outcome::Failed(cause.clone()),
+            Self::Failed(cause) | Self::Pending(cause) => Outcome::Failed(cause.clone()),
             Self::Denied(refusal) => Outcome::Failed(refusal.reason.clone()),
             Self::Cancelled => Outcome::Cancelled,
         }

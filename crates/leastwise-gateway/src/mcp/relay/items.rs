@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use leastwise::{Call, Caller, Runner, Step};
+use leastwise::{Call, Caller, Held, Runner, Step};
 use leastwise_core::Item;
 use leastwise_core::json::Object;
 use leastwise_core::policy::Server;
@@ -79,35 +79,40 @@ impl Relay {
         caller: Caller,
         item: Item,
         Invocation { target, args, rest: mut params }: Invocation,
-        exchange: &Exchange,
+        exchange: &mut Exchange,
     ) -> Option<Reply> {
         let (method, list) = match item {
             Item::Resource => ("resources/read", List::RESOURCES),
             Item::Prompt => ("prompts/get", List::PROMPTS),
         };
-        let lineup = self.lineup().await.serving(&caller);
-        let server = exchange.cancel.or(route(&lineup, list, &target)).await?;
-        let mut judged = Object::from([(list.key, target.into())]);
+        let mut judged = Object::from([(list.key, target.as_str().into())]);
         if item == Item::Prompt {
             judged.insert("arguments", args);
         }
-        let call = Call { tool: method.into(), args: judged, caller, cwd: None, server };
-        let ran = match self.ask_gate(move |gate| gate.decide_item(call, item)).await {
-            Err(refusal)
-            | Ok(Step::Stop(refusal) | Step::Hold(leastwise::Held { decision: refusal, .. })) => {
-                Ran::Denied(refusal)
-            }
-            Ok(Step::Run(permit) | Step::Lookup(permit, _)) => {
-                permit.args().iter().for_each(|(key, value)| params.insert(key, value.clone()));
-                if let Runner::Server { tool: own_name, .. } = permit.runner() {
-                    params.insert(list.key, own_name.as_str());
-                }
-                let work =
-                    self.forward(&lineup, &permit, method, params, exchange, Turn::default());
-                let ran = exchange.cancel.or(work).await.unwrap_or(Ran::Cancelled);
-                self.finish(permit, ran).await
+        let mut call = Call { tool: method.into(), args: judged, caller, ..Call::default() };
+        let mut vigil = None;
+        let (lineup, permit) = loop {
+            let lineup = self.lineup().await.serving(&call.caller);
+            call.server = exchange.cancel.or(route(&lineup, list, &target)).await?;
+            let held = match self.ask_gate(move |gate| gate.decide_item(call, item, true)).await {
+                Err(refusal) | Ok(Step::Stop(refusal)) => return reply(Ran::Denied(refusal)),
+                Ok(Step::Run(permit) | Step::Lookup(permit, _)) => break (lineup, permit),
+                Ok(Step::Hold(held)) => held,
+            };
+            drop(lineup);
+            match Box::pin(self.hold(held, &mut vigil, exchange)).await {
+                Ok(again) => call = again,
+                Err(ended) => return reply(ended),
             }
         };
+        drop(vigil);
+        permit.args().iter().for_each(|(key, value)| params.insert(key, value.clone()));
+        if let Runner::Server { tool: own_name, .. } = permit.runner() {
+            params.insert(list.key, own_name.as_str());
+        }
+        let work = self.forward(&lineup, &permit, method, params, exchange, Turn::default());
+        let ran = exchange.cancel.or(work).await.unwrap_or(Ran::Cancelled);
+        let ran = self.finish(permit, ran).await;
         reply(ran)
     }
 
@@ -128,9 +133,8 @@ impl Relay {
         let server = exchange.cancel.or(route(&lineup, list, &target)).await?;
         args.insert(list.key, target);
         let call = Call { tool: method.into(), args, caller, cwd: None, server };
-        let permit = match self.ask_gate(move |gate| gate.decide_item(call, item)).await {
-            Err(refusal)
-            | Ok(Step::Stop(refusal) | Step::Hold(leastwise::Held { decision: refusal, .. })) => {
+        let permit = match self.ask_gate(move |gate| gate.decide_item(call, item, false)).await {
+            Err(refusal) | Ok(Step::Stop(refusal) | Step::Hold(Held { decision: refusal, .. })) => {
                 return reply(Ran::Denied(refusal));
             }
             Ok(Step::Run(permit) | Step::Lookup(permit, _)) => permit,
@@ -159,6 +163,7 @@ pub(super) fn reply(ran: Ran) -> Option<Reply> {
         Ran::Answered(reply) => Some(reply),
         Ran::Failed(cause) => Some(Err(protocol::error(code::INTERNAL, &cause))),
         Ran::Denied(why) => Some(Err(protocol::error(code::INVALID_PARAMS, &denial(&why)))),
+        Ran::Pending(text) => Some(Err(protocol::error(code::INVALID_PARAMS, &text))),
         Ran::Cancelled => None,
     }
 }

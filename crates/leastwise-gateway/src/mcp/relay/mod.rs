@@ -3,6 +3,8 @@
 mod api;
 mod call;
 mod documents;
+mod elicit;
+mod hold;
 mod items;
 mod pace;
 mod tools;
@@ -21,6 +23,8 @@ use super::request::{Action, Request};
 use super::upstream::{Fleet, Lineup, Services};
 use crate::api::Apis;
 use crate::credentials::Credentials;
+use crate::held::Watcher;
+use crate::notify::Notifier;
 
 const QUEUED_CHANGES: usize = 64;
 /// Searching a larger reply on the async thread would hold up other calls.
@@ -35,11 +39,15 @@ pub struct Relay {
     fleet: Mutex<Fleet>,
     changes: broadcast::Sender<Feature>,
     diagnostics: Diagnostics,
+    watcher: Arc<Watcher>,
+    notifier: Arc<Notifier>,
+    /// Where people reach this process's console.
+    console: Option<String>,
 }
 
 impl Relay {
     /// Starts the policy's servers, without waiting for them.
-    pub fn start(gate: Arc<Gate>, diagnostics: Diagnostics) -> Self {
+    pub fn start(gate: Arc<Gate>, diagnostics: Diagnostics, console: Option<String>) -> Self {
         let changes = broadcast::Sender::new(QUEUED_CHANGES);
         let credentials = Arc::new(Credentials::new(&gate));
         let fleet = Fleet::start(Services {
@@ -49,6 +57,9 @@ impl Relay {
             diagnostics: diagnostics.clone(),
         });
         Self {
+            watcher: Watcher::new(Arc::clone(&gate)),
+            notifier: Notifier::new(Arc::clone(&gate), Arc::clone(&credentials)),
+            console,
             gate,
             credentials,
             apis: Apis::default(),
@@ -71,19 +82,24 @@ impl Relay {
     }
 
     async fn dispatch(&self, request: Request) -> Option<Reply> {
-        let Request { caller, action, exchange, turn } = request;
+        let Request { caller, action, mut exchange, turn } = request;
+        // Boxed, so that a call which is held for long keeps no room for the other kinds.
         match action {
             Action::List { list: List::TOOLS, cursor } => {
-                exchange.cancel.or(self.list_tools(&caller, cursor)).await
+                exchange.cancel.or(Box::pin(self.list_tools(&caller, cursor))).await
             }
             Action::List { list, cursor } => {
-                exchange.cancel.or(self.list_items(&caller, list, cursor)).await
+                exchange.cancel.or(Box::pin(self.list_items(&caller, list, cursor))).await
             }
-            Action::Complete(item, asked) => self.complete(caller, item, asked, &exchange).await,
-            Action::CallTool(call) => self.call_tool(caller, call, &exchange, turn).await,
-            Action::GetPrompt(call) => self.get_item(caller, Item::Prompt, call, &exchange).await,
+            Action::Complete(item, asked) => {
+                Box::pin(self.complete(caller, item, asked, &exchange)).await
+            }
+            Action::CallTool(call) => self.call_tool(caller, call, &mut exchange, turn).await,
+            Action::GetPrompt(call) => {
+                Box::pin(self.get_item(caller, Item::Prompt, call, &mut exchange)).await
+            }
             Action::ReadResource(call) => {
-                self.get_item(caller, Item::Resource, call, &exchange).await
+                Box::pin(self.get_item(caller, Item::Resource, call, &mut exchange)).await
             }
         }
     }
@@ -122,7 +138,7 @@ impl Relay {
     }
 
     pub async fn close(&self) {
-        self.fleet.lock().await.close().await;
+        tokio::join!(self.notifier.close(), async { self.fleet.lock().await.close().await });
     }
 
     /// Spares a question that `is_brief` the hop to another thread.
@@ -152,9 +168,7 @@ impl Relay {
 fn denial(decision: &Decision) -> String {
     let reason = &decision.reason;
     match decision.verdict {
-        Verdict::Ask => format!(
-            "DENIED: {reason}. This call needs a person's confirmation, which the gateway cannot ask for."
-        ),
+        Verdict::Ask => format!("DENIED: {reason}. Nobody can be asked at this step."),
         _ => format!("DENIED: {reason}"),
     }
 }

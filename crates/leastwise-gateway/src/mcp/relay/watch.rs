@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use leastwise::{Call, Caller, Step};
+use leastwise::{Call, Caller, Held, Step};
 use leastwise_core::Item;
 use leastwise_core::json::Object;
 use tokio::time::{sleep, timeout};
@@ -67,9 +67,9 @@ impl Relay {
             cwd: None,
             server: items::route(&lineup, List::RESOURCES, uri).await,
         };
-        let permit = match self.ask_gate(move |gate| gate.decide_item(call, Item::Resource)).await {
-            Err(refusal)
-            | Ok(Step::Stop(refusal) | Step::Hold(leastwise::Held { decision: refusal, .. })) => {
+        let decided = self.ask_gate(move |gate| gate.decide_item(call, Item::Resource, false));
+        let permit = match decided.await {
+            Err(refusal) | Ok(Step::Stop(refusal) | Step::Hold(Held { decision: refusal, .. })) => {
                 return Err(Ran::Denied(refusal));
             }
             Ok(Step::Run(permit) | Step::Lookup(permit, _)) => permit,

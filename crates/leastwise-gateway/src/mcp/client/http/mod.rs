@@ -45,10 +45,11 @@ pub fn routes() -> Router<Arc<Front>> {
 }
 
 impl Endpoint {
-    /// Starts the policy's servers, without waiting for them.
-    pub fn start(gate: Arc<Gate>) -> Self {
+    /// Starts the policy's servers, without waiting for them. `console` is where people reach
+    /// this process's console, if that is known.
+    pub fn start(gate: Arc<Gate>, console: Option<String>) -> Self {
         let (diagnostics, _) = Diagnostics::start(Arc::clone(gate.secrets()));
-        let relay = Relay::start(gate, diagnostics);
+        let relay = Relay::start(gate, diagnostics, console);
         Self { flights: Flights::new(Arc::new(relay)), sessions: Sessions::default() }
     }
 
@@ -58,6 +59,10 @@ impl Endpoint {
 
     pub fn running_requests(&self) -> usize {
         self.flights.count()
+    }
+
+    pub fn held_calls(&self) -> usize {
+        self.flights.relay.held_calls()
     }
 
     /// Never returns.
@@ -70,7 +75,7 @@ impl Endpoint {
         }
     }
 
-    /// The gate takes no more requests, so no question will be answered.
+    /// The gate takes no more requests, so no question will be answered and no call is held.
     pub fn hang_up(&self) {
         self.flights.hang_up();
     }

@@ -133,6 +133,7 @@ impl Post {
 
     async fn relay(self, action: Action, mut hop: Hop) -> Result<Response, Problem> {
         let can_stream = headers::accepts_stream(&self.visit.headers);
+        hop.serial = self.visit.asker.serial;
         let step_up = self.scopes_to_ask_for(&action);
         if let Some(session) = self.session.as_ref().filter(|_| can_stream) {
             hop.abilities = session.legacy.abilities();

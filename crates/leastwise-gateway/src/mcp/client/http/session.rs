@@ -15,6 +15,7 @@ use crate::mcp::client::flight::Canceller;
 use crate::mcp::client::legacy::Legacy;
 use crate::mcp::client::{lock, unguessable};
 use crate::mcp::raw::Members;
+use crate::mcp::request::SESSION_ENDED;
 
 pub const QUEUED_UPDATES: usize = 16;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -75,7 +76,7 @@ impl Sessions {
         lock(&self.0).remove(&session.id);
         session.stream.send_replace(());
         for (_, canceller) in lock(&session.running).drain(..) {
-            canceller.send_replace(Some("the session has ended".into()));
+            canceller.send_replace(Some(SESSION_ENDED.into()));
         }
     }
 

@@ -1,0 +1,16 @@
+//! Calls that wait for a person, and how their requests are shown.
+
+mod card;
+mod watcher;
+
+use leastwise::Policy;
+
+pub use card::{card, json_line, requester};
+pub(crate) use watcher::{Place, Watcher};
+
+/// A request's page, if the console's address is known. `own` is that of this process's console.
+/// The link grants nothing.
+pub fn link(policy: &Policy, own: Option<&str>, id: &str) -> Option<String> {
+    let console = policy.approvals().url.as_ref().map(url::Url::as_str).or(own)?;
+    Some(format!("{}/requests/{id}", console.trim_end_matches('/')))
+}
