@@ -7,6 +7,7 @@ use leastwise_core::text::visible;
 use leastwise_sandbox::{Kernel, Layer};
 use serde_json::json;
 
+use crate::init::checkup::{self, Check, Status};
 use crate::options::Files;
 
 #[derive(clap::Args)]
@@ -40,6 +41,8 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
         || findings.iter().filter(|finding| finding.is_required && finding.cause.is_some());
     let runs = lacking().all(|finding| finding.is_accepted);
 
+    let wiring = checkup::examine(files);
+
     let mut out = io::stdout().lock();
     if args.json {
         let layer = |finding: &Finding| {
@@ -51,7 +54,7 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
         writeln!(
             out,
             "{}",
-            json!({"v": 1, "runs": runs, "full": full, "landlock_abi": version, "layers": layers})
+            json!({"v": 1, "runs": runs, "full": full, "landlock_abi": version, "layers": layers, "wiring": wiring})
         )?;
     } else {
         for Finding { name, holds, cause, .. } in &findings {
@@ -78,8 +81,25 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
                  To run them with less, set `accept_missing = {names:?}` under [sandbox]."
             ),
         }?;
+        print_wiring(&wiring, &mut out)?;
     }
-    Ok(if runs { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let is_wired = wiring.iter().all(|check| check.status != Status::Broken);
+    Ok(if runs && is_wired { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn print_wiring(checks: &[Check], out: &mut impl Write) -> io::Result<()> {
+    if !checks.is_empty() {
+        writeln!(out)?;
+    }
+    for Check { status, subject, message } in checks {
+        let status = match status {
+            Status::Ok => "ok",
+            Status::Warning => "warning",
+            Status::Broken => "broken",
+        };
+        writeln!(out, "{status:<8}{subject:<16}{}", visible(message))?;
+    }
+    Ok(())
 }
 
 fn examine(kernel: &Kernel, accepted: &[&str]) -> Vec<Finding> {

@@ -7,7 +7,9 @@ mod demo;
 mod doctor;
 mod exec;
 mod hook;
+mod init;
 mod lint;
+mod manual;
 mod mcp;
 mod options;
 mod pins;
@@ -39,6 +41,8 @@ struct Cli {
 enum Command {
     /// Run the examples for real in a scratch folder
     Demo(demo::Args),
+    /// Write a first policy, and wire up the agents and MCP servers on this machine
+    Init(init::Args),
     /// Explain the decision on a call, without running or recording it
     Check(check::Args),
     /// Serve the gate over HTTP, to many users
@@ -65,8 +69,12 @@ enum Command {
     Lint(lint::Args),
     /// Run a program in the sandbox that the policy implies
     Exec(exec::Args),
-    /// Say what this machine can and cannot enforce
+    /// Say what this machine can and cannot enforce, and check the agents' wiring
     Doctor(doctor::Args),
+    /// Print the script that completes this command in a shell
+    Completions(manual::Completions),
+    /// Print the man page
+    Man(manual::Pages),
 }
 
 fn main() -> ExitCode {
@@ -76,6 +84,7 @@ fn main() -> ExitCode {
     let Cli { command, files } = Cli::parse();
     let result = match command {
         Command::Demo(args) => demo::run(args),
+        Command::Init(args) => init::run(args, &files),
         Command::Check(args) => check::run(args, &files),
         Command::Serve(args) => serve::run(args, &files),
         Command::Token(args) => token::run(args, &files),
@@ -90,6 +99,8 @@ fn main() -> ExitCode {
         Command::Lint(args) => lint::run(args, &files),
         Command::Exec(args) => exec::run(args, &files),
         Command::Doctor(args) => doctor::run(args, &files),
+        Command::Completions(args) => manual::completions(args),
+        Command::Man(args) => manual::man(args),
     };
     result.unwrap_or_else(|error| {
         let message = match error.downcast_ref() {

@@ -63,12 +63,10 @@ impl Files {
     pub fn open_gate_observing(&self, observing: bool) -> anyhow::Result<Gate> {
         let (policy, state) = (self.policy_file()?, self.state_dir()?);
         let options = Options { policy, state, root: self.root.clone() };
-        let mut gate = Gate::open_with(options, Layers { observing, ..Layers::default() })?;
-        if observing {
-            crate::warn(&format!("leastwise: {OBSERVING}"));
-        }
-        gate.on_problem(|problem| crate::warn(&format!("leastwise: {problem}")));
-        Ok(gate)
+        Ok(speaking(
+            Gate::open_with(options, Layers { observing, ..Layers::default() })?,
+            observing,
+        ))
     }
 
     /// For work on requests and tokens, which needs a policy only to find a PostgreSQL store.
@@ -87,6 +85,15 @@ impl Files {
         gate.on_problem(|problem| crate::warn(&format!("leastwise: {problem}")));
         Ok(gate)
     }
+}
+
+/// Has the gate tell its troubles on standard error.
+pub fn speaking(mut gate: Gate, observing: bool) -> Gate {
+    if observing {
+        crate::warn(&format!("leastwise: {OBSERVING}"));
+    }
+    gate.on_problem(|problem| crate::warn(&format!("leastwise: {problem}")));
+    gate
 }
 
 impl Identity {

@@ -33,6 +33,8 @@ pub use leastwise_core::json::{Json, Object};
 #[doc(hidden)]
 pub use leastwise_core::{Builtin, Policy, Runner};
 pub use leastwise_core::{Call, Caller, Code, Decision, Effect, Principal, Verb, Verdict};
+#[doc(hidden)]
+pub use mask::mask_credentials;
 pub use permit::Permit;
 pub use source::OpenError;
 pub use store::StoreError;

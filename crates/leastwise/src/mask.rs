@@ -109,6 +109,11 @@ fn shapes(text: &str, look_inside: bool) -> Cow<'_, str> {
     })
 }
 
+/// Masks what has the shape of a credential.
+pub fn mask_credentials(text: &str) -> Cow<'_, str> {
+    shapes(text, true)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -102,6 +102,6 @@ fn read(file: &Path) -> Option<Value> {
     let text = text.trim_start_matches('\u{feff}');
     match file.extension().is_some_and(|ending| ending == "toml") {
         true => toml::from_str(text).ok(),
-        false => serde_json::from_str(text).ok(),
+        false => jsonc_parser::parse_to_serde_value(text, &Default::default()).ok(),
     }
 }

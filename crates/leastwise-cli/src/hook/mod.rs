@@ -7,7 +7,6 @@ mod guard;
 mod reply;
 mod rewrite;
 pub mod trust;
-#[allow(dead_code)]
 pub mod wiring;
 
 use std::borrow::Cow;

@@ -6,7 +6,9 @@ mod audit;
 mod cases;
 mod check;
 mod demo;
+mod init;
 mod lint;
+mod manual;
 mod mcp;
 mod project;
 #[cfg(target_os = "linux")]

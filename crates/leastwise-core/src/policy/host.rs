@@ -26,6 +26,8 @@ pub struct Layers {
     pub protected: Vec<PathBuf>,
     /// Calls are decided and recorded, and most of those that are refused run anyway.
     pub observing: bool,
+    /// The one standalone server whose tools are offered, and no others.
+    pub server: Option<String>,
 }
 
 impl Host {

@@ -9,6 +9,7 @@ mod load;
 mod secret;
 mod server;
 mod serving;
+mod standalone;
 mod tool;
 
 use std::collections::{BTreeMap, HashMap};
@@ -28,6 +29,7 @@ pub use server::{
     Builtin, Launch, Login, Program, Relay, Remote, Security, Server, Smtp, Transport,
 };
 pub use serving::{Claims, Identity, Limits, Rate};
+use standalone::Standalone;
 pub use tool::Runner;
 pub(crate) use tool::{Arg, Bound, Limit, Returns, Role, Template, Tool, ToolView};
 
@@ -72,6 +74,7 @@ pub struct Policy {
     records: BTreeMap<String, Record>,
     secrets: Vec<Arc<Secret>>,
     servers: Vec<Server>,
+    standalone: Vec<Standalone>,
     builtins: Vec<Builtin>,
     smtp: Smtp,
     pub(crate) sandbox: crate::sandbox::Settings,
@@ -149,7 +152,7 @@ impl Policy {
         layers: Layers,
         disk: &dyn Disk,
     ) -> Result<Self, Diagnostics> {
-        load::policy(text, places, layers, disk)
+        load::policy(text, places, layers, disk).map(Self::with_chosen_server)
     }
 
     pub fn layers(&self) -> &Layers {

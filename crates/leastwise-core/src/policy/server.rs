@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 use wildmatch::WildMatch;
 
-use super::SecretText;
+use super::{Secret, SecretText};
 use crate::rules::Rules;
 use crate::text::names_secret;
 
@@ -44,6 +44,8 @@ pub enum Transport {
 pub struct Program {
     pub command: Vec<String>,
     pub env: BTreeMap<String, SecretText>,
+    /// It gets the whole of the gateway's environment, which was set up for it alone.
+    pub inherits_env: bool,
     pub cwd: PathBuf,
     /// Set if it runs in the sandbox: the policy's hash, since any edit may change its bounds.
     pub sandbox: Option<String>,
@@ -52,6 +54,8 @@ pub struct Program {
 #[derive(Clone, PartialEq)]
 pub struct Remote {
     pub url: Url,
+    /// Sent in place of the URL's path and query, where those hold a secret.
+    pub path: Option<SecretText>,
     /// By lower-case name.
     pub headers: BTreeMap<String, SecretText>,
 }
@@ -122,8 +126,7 @@ impl Server {
 
     /// It is sent an exchanged secret, so a connection or process may serve one principal only.
     pub fn is_per_user(&self) -> bool {
-        let mut secrets = self.launch.attached().values().flat_map(SecretText::secrets);
-        secrets.any(|secret| secret.is_per_user())
+        self.launch.secrets().any(|secret| secret.is_per_user())
     }
 
     /// What looks like a credential and is written out in `env` or `headers`.
@@ -138,6 +141,15 @@ impl Server {
 }
 
 impl Launch {
+    /// Every secret that the server is sent.
+    pub fn secrets(&self) -> impl Iterator<Item = &Arc<Secret>> {
+        let path = match &self.transport {
+            Transport::Stdio(_) => None,
+            Transport::Http(remote) | Transport::Api(remote) => remote.path.as_ref(),
+        };
+        self.attached().values().chain(path).flat_map(SecretText::secrets)
+    }
+
     /// The server's `env` or `headers`.
     pub fn attached(&self) -> &BTreeMap<String, SecretText> {
         match &self.transport {

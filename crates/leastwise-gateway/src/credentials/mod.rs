@@ -18,6 +18,7 @@ use leastwise::{Caller, Gate};
 use leastwise_core::policy::{Program, Remote, Secret, SecretSource, SecretText};
 use leastwise_core::text::quote;
 use secrecy::{ExposeSecret, SecretString};
+use url::Url;
 
 use crate::outbound::Clients;
 use cache::Cache;
@@ -49,6 +50,18 @@ impl Credentials {
             headers.insert(HeaderName::try_from(name).map_err(|_| unfit())?, value);
         }
         Ok(headers)
+    }
+
+    /// A secret can change the path and the query, and never the host.
+    pub async fn url(&self, remote: &Remote, caller: &Caller) -> Result<Url, String> {
+        let mut url = remote.url.clone();
+        if let Some(text) = &remote.path {
+            let filled = self.fill(text, caller).await?;
+            let mut parts = filled.expose_secret().splitn(2, '?');
+            url.set_path(parts.next().unwrap_or_default());
+            url.set_query(parts.next());
+        }
+        Ok(url)
     }
 
     pub async fn env(
@@ -100,7 +113,7 @@ impl Credentials {
 
     /// `remote` answered 401, so what is cached for it may have been revoked.
     pub fn forget(&self, remote: &Remote, caller: &Caller) {
-        for secret in remote.headers.values().flat_map(SecretText::secrets) {
+        for secret in remote.headers.values().chain(&remote.path).flat_map(SecretText::secrets) {
             self.cache.forget(secret, caller);
         }
     }

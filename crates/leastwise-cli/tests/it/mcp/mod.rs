@@ -4,7 +4,7 @@ mod api;
 pub mod asking;
 mod bad_input;
 pub mod client;
-mod fixture;
+pub mod fixture;
 mod items;
 mod lifetime;
 mod over_http;

@@ -42,6 +42,8 @@ pub struct Seen {
     pub connection: usize,
     /// The JSON-RPC method, or else the HTTP one.
     pub method: String,
+    /// The path and the query.
+    pub target: String,
     pub headers: HashMap<String, String>,
     pub body: Value,
 }
@@ -96,7 +98,7 @@ impl Remote {
         loop {
             let lines = (&mut reader).lines().map_while(Result::ok);
             let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            let Some((verb, _)) = head.first().and_then(|line| line.split_once(' ')) else {
+            let Some((verb, rest)) = head.first().and_then(|line| line.split_once(' ')) else {
                 return Ok(());
             };
             let fields = head.iter().filter_map(|line| line.split_once(": "));
@@ -107,7 +109,8 @@ impl Remote {
             let form = |_| String::from_utf8_lossy(&body).into();
             let body: Value = serde_json::from_slice(&body).unwrap_or_else(form);
             let method = body["method"].as_str().unwrap_or(verb).to_owned();
-            let seen = Seen { connection, method, headers, body };
+            let target = rest.split(' ').next().unwrap().into();
+            let seen = Seen { connection, method, target, headers, body };
             self.state().seen.push(seen.clone());
             self.receive(&socket, &seen)?;
         }

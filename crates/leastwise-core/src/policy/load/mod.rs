@@ -27,7 +27,7 @@ use wildmatch::WildMatch;
 
 use super::{
     Approvals, Builtin, Database, Diagnostics, Layers, Narrowing, Notify, Places, Policy, Profile,
-    Record, RecordSource, Secret, SecretSource, Server, Transport,
+    Record, RecordSource, Secret, SecretSource, Server, Standalone, Transport,
 };
 use crate::Verdict;
 use crate::rules::{Anchors, Protection};
@@ -118,11 +118,21 @@ pub(super) fn policy(
     let mut catalogue = Catalogue::default();
     catalogue.add(tools::read(top, tools::builtins(&builtins, context), context), None, "", top);
     let hash = files::hash(text);
-    let server = |entry| servers::read(entry, &mut catalogue, &hash, context);
-    let servers: Vec<Server> = table("servers").into_iter().filter_map(server).collect();
+    let (apart, together): (Vec<_>, Vec<_>) =
+        table("servers").into_iter().partition(|entry| servers::is_standalone(*entry));
+    let server = |entry| servers::read(entry, &mut catalogue, &hash, false, context);
+    let servers: Vec<Server> = together.into_iter().filter_map(server).collect();
+    let standalone = |entry| {
+        let mut own = Catalogue::default();
+        let server = servers::read(entry, &mut own, &hash, true, context)?;
+        Some(Standalone { server, tools: own.exact, tool_globs: own.globs })
+    };
+    let standalone: Vec<Standalone> = apart.into_iter().filter_map(standalone).collect();
     let record = |entry: Node| Some((entry.key.into(), records::read(entry, &catalogue, context)?));
     let records = table("records").into_iter().filter_map(record).collect();
-    let profile = |entry: Node| (entry.key.into(), profile(entry, &catalogue, otherwise, context));
+    let profile = |entry: Node| {
+        (entry.key.into(), profile(entry, &catalogue, &standalone, otherwise, context))
+    };
     let profiles = table("profiles").into_iter().map(profile).collect();
     let identity = top.get("identity").and_then(serving::identity);
     let limits = serving::limits(top.get("limits"));
@@ -147,8 +157,10 @@ pub(super) fn policy(
     let narrowing: Vec<Narrowing> = narrowing.collect::<Result<_, _>>()?;
     let parts = files.parts(&places.policy, text);
     let named = parts.iter().map(|part| &part.path).chain(&layers.protected).cloned().collect();
+    let all: Vec<&Server> =
+        servers.iter().chain(standalone.iter().map(|one| &one.server)).collect();
     let protection =
-        protection(&places, &servers, &records, (&approvals, database.as_ref()), named, context);
+        protection(&places, &all, &records, (&approvals, database.as_ref()), named, context);
     Ok(Policy {
         base: base.into(),
         places,
@@ -169,6 +181,7 @@ pub(super) fn policy(
         records,
         secrets,
         servers,
+        standalone,
         builtins,
         smtp,
         sandbox,
@@ -199,11 +212,21 @@ fn builtins(top: Node) -> Vec<Builtin> {
     Builtin::ALL.into_iter().filter(|builtin| named.contains(builtin)).collect()
 }
 
-fn profile(entry: Node, catalogue: &Catalogue, otherwise: Verdict, context: Context) -> Profile {
+fn profile(
+    entry: Node,
+    catalogue: &Catalogue,
+    standalone: &[Standalone],
+    otherwise: Verdict,
+    context: Context,
+) -> Profile {
     let list = entry.expect_keys(&PROFILE_KEYS).require("tools", "[\"*\"]");
     let pattern = |node: Node| {
         let name = node.string()?;
-        if name != "*" && !catalogue.could_match(name) && !tools::any_host_has(name, context) {
+        if name != "*"
+            && !catalogue.could_match(name)
+            && !standalone.iter().any(|one| one.could_offer(name))
+            && !tools::any_host_has(name, context)
+        {
             let (message, hint) =
                 (format!("no declared tool matches `{name}`"), catalogue.suggest(name));
             // With `otherwise = "ask"`, a person can still let an undeclared tool run.
@@ -224,7 +247,7 @@ fn profile(entry: Node, catalogue: &Catalogue, otherwise: Verdict, context: Cont
 
 fn protection(
     places: &Places,
-    servers: &[Server],
+    servers: &[&Server],
     records: &BTreeMap<String, Record>,
     (approvals, database): (&Approvals, Option<&Database>),
     mut read_only: Vec<PathBuf>,
@@ -249,6 +272,9 @@ fn protection(
     for server in servers {
         if let Transport::Stdio(program) = &server.launch.transport {
             read_only.extend(files(&program.command));
+            // A standalone server starts in the project.
+            let words = program.command.iter().filter(|_| program.inherits_env);
+            read_only.extend(words.map(|word| places.root.join(word)).filter(is_file));
         }
     }
     for secret in context.secrets {

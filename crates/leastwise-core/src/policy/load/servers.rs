@@ -13,7 +13,7 @@ use crate::policy::{Launch, Program, Remote, SecretText, Server, Transport};
 use crate::text::names_secret;
 use crate::web::Host;
 
-pub(super) const KEYS: [&str; 15] = [
+pub(super) const KEYS: [&str; 17] = [
     "command",
     "url",
     "api",
@@ -29,13 +29,15 @@ pub(super) const KEYS: [&str; 15] = [
     "ask",
     "deny",
     "sandbox",
+    "standalone",
+    "path",
 ];
 
 /// Each way to reach a server, with the keys that do not go with it.
 const TRANSPORTS: [(&str, &[&str]); 3] = [
-    ("command", &["headers"]),
+    ("command", &["headers", "path"]),
     ("url", &["env", "sandbox"]),
-    ("api", &["env", "pack", "resources", "prompts", "sandbox"]),
+    ("api", &["env", "pack", "resources", "prompts", "sandbox", "path"]),
 ];
 
 /// These frame a request or name its MCP session.
@@ -57,6 +59,7 @@ pub(super) fn read(
     entry: Node,
     catalogue: &mut Catalogue,
     hash: &str,
+    is_standalone: bool,
     context: Context,
 ) -> Option<Server> {
     entry.expect_keys(&KEYS);
@@ -84,8 +87,12 @@ pub(super) fn read(
         rules: Arc::new(rules::read(entry, context)),
         resources: globs("resources"),
         prompts: globs("prompts"),
-        launch: Launch { transport: transport(entry, hash, context)?, timeout },
+        launch: Launch { transport: transport(entry, hash, is_standalone, context)?, timeout },
     })
+}
+
+pub(super) fn is_standalone(entry: Node) -> bool {
+    entry.get("standalone").and_then(Node::boolean) == Some(true)
 }
 
 fn prefix(text: &str) -> Result<String, String> {
@@ -95,7 +102,7 @@ fn prefix(text: &str) -> Result<String, String> {
     Ok(text.into())
 }
 
-fn transport(entry: Node, hash: &str, context: Context) -> Option<Transport> {
+fn transport(entry: Node, hash: &str, is_standalone: bool, context: Context) -> Option<Transport> {
     let given: Vec<_> =
         TRANSPORTS.iter().filter_map(|(key, strays)| Some((entry.get(key)?, strays))).collect();
     let [(node, strays)] = given.as_slice() else {
@@ -111,7 +118,9 @@ fn transport(entry: Node, hash: &str, context: Context) -> Option<Transport> {
         return Some(Transport::Stdio(Program {
             command: command(*node),
             env: table("env").filter_map(|entry| variable(entry, context)).collect(),
-            cwd: context.files.base.to_owned(),
+            inherits_env: is_standalone,
+            // A standalone server starts where the agent would have started it.
+            cwd: if is_standalone { ".".into() } else { context.files.base.to_owned() },
             sandbox: (entry.get("sandbox").and_then(Node::boolean) == Some(true))
                 .then(|| hash.into()),
         }));
@@ -126,7 +135,9 @@ fn transport(entry: Node, hash: &str, context: Context) -> Option<Transport> {
     }
     let is_credential =
         |(name, value): (&String, &SecretText)| value.literal().is_none() || names_secret(name);
-    let remote = Remote { url: url(*node, headers.iter().any(is_credential))?, headers };
+    let path = entry.get("path").and_then(|node| secrets::password(node, context));
+    let url = url(*node, path.is_some() || headers.iter().any(is_credential))?;
+    let remote = Remote { url, path, headers };
     Some(if node.key == "api" { Transport::Api(remote) } else { Transport::Http(remote) })
 }
 

@@ -96,6 +96,7 @@ impl Group {
             .current_dir(&launch.cwd)
             .env_clear()
             .envs(inherited())
+            .envs(std::env::vars_os().filter(|_| launch.inherits_env))
             .envs(env)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -9,6 +9,7 @@ use leastwise_core::json::Object;
 use leastwise_core::policy::Remote;
 use reqwest::{Client, Request, Response};
 use tokio::sync::watch;
+use url::Url;
 
 use super::headers::{self, Mirrors};
 use crate::credentials::Credentials;
@@ -140,7 +141,7 @@ impl Link {
         if let Some(id) = self.session.get() {
             headers.insert(headers::SESSION, id.clone());
         }
-        let mut request = Request::new(method, self.remote.url.clone());
+        let mut request = Request::new(method, self.url().await?);
         *request.headers_mut() = headers;
         *request.body_mut() = body.map(Into::into);
         let credentials = self.credentials().await?;
@@ -155,6 +156,11 @@ impl Link {
             }
         }
         Ok(response)
+    }
+
+    async fn url(&self) -> Result<Url, Fault> {
+        let url = self.credentials.url(&self.remote, &self.owner).await;
+        url.map_err(|cause| Fault::unsent(&format!("was not called: {cause}")))
     }
 
     async fn credentials(&self) -> Result<HeaderMap, Fault> {
