@@ -111,7 +111,8 @@ fn prints_no_credential_that_stands_beside_a_change() {
     let settings =
         format!(r#"{{"env": {{"SERVICE_KEY": "dummy-one"}}, "mcpServers": {{"a": {server}}}}}"#);
     machine.write("~/.gemini/settings.json", settings);
-    machine.write("~/.codex/config.toml", "[mcp_servers.c]\n# OLD_TOKEN = 'dummy'\ncommand = 'c'\n");
+    machine
+        .write("~/.codex/config.toml", "[mcp_servers.c]\n# OLD_TOKEN = 'dummy'\ncommand = 'c'\n");
     for ran in [machine.init(), machine.succeed(&["init", "--undo", "--yes"])] {
         assert_has(&ran.out, "SERVICE_KEY");
         assert!(!["dummy", "pw1", "pw2"].iter().any(|part| ran.out.contains(part)), "{}", ran.out);
