@@ -12,6 +12,7 @@ pub mod mcp_user;
 mod mock_provider;
 mod oidc;
 mod openapi;
+mod replicas;
 mod tokens;
 mod upstreams;
 

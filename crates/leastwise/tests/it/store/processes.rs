@@ -23,8 +23,9 @@ pub fn be_the_child_if_asked() {
     io::stdin().read_to_end(&mut Vec::new()).unwrap();
     if job == "approve" {
         gate.approvals().answer(&Answerer::Owner, &args, Answer::Approve).unwrap();
+        std::process::exit(0);
     }
-    while job != "approve" {
+    loop {
         match gate.decide(call(&tool, &args)) {
             Step::Run(permit) => ran.write_all(format!("{}\n", permit.id()).as_bytes()).unwrap(),
             Step::Hold(held) if job == "loop" => {
@@ -35,10 +36,9 @@ pub fn be_the_child_if_asked() {
             _ => {}
         }
         if job == "once" {
-            break;
+            std::process::exit(0);
         }
     }
-    std::process::exit(0);
 }
 
 /// Starts them all, and then lets them go together.
