@@ -138,10 +138,14 @@ pub(crate) fn decode(path: &str) -> String {
     path.split('/').map(segment).collect::<Vec<_>>().join("/")
 }
 
-/// As a chain of careless ones does: each decodes again, and only then is the path split.
+/// As a chain of proxies and servers might, each decoding again.
+pub(crate) fn decode_repeatedly(text: &str) -> String {
+    (0..3).fold(text.into(), |text, _| percent_decode_str(&text).decode_utf8_lossy().into_owned())
+}
+
+/// As careless servers read a path: it is split only once it is decoded.
 fn decode_eagerly(path: &str) -> String {
-    let once = |path: String, _| percent_decode_str(&path).decode_utf8_lossy().into_owned();
-    let decoded = (0..3).fold(path.to_owned(), once);
+    let decoded = decode_repeatedly(path);
     let segments = decoded.split(['/', '\\']);
     let bare = segments.filter_map(|segment| segment.split([';', '?', '#', '\0']).next());
     remove_dots(&bare.collect::<Vec<_>>().join("/"))

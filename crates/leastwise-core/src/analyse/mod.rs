@@ -21,6 +21,7 @@ use jiff::Timestamp;
 use leastwise_shell::{Disk, resolve};
 
 pub use item::{Item, plan_item};
+pub(crate) use network::judge_address_with;
 pub use network::{judge_address, judge_url};
 pub use trace::Trace;
 

@@ -6,7 +6,7 @@ use leastwise_shell::{Breadth, Disk};
 use url::Url;
 
 use super::Judge;
-use crate::rules::{Basis, Ruling};
+use crate::rules::{Basis, LocationPattern, Rule, RuleList, Ruling};
 use crate::text::quote;
 use crate::web::{Host, Link, Location, is_private};
 use crate::{Call, Code, Decision, Effect, Policy, Verb, Verdict};
@@ -32,6 +32,18 @@ pub fn judge_address(
     address: IpAddr,
     disk: &dyn Disk,
 ) -> Result<(), Decision> {
+    judge_address_with(policy, call, url, address, None, disk)
+}
+
+/// `extra` can name a private address, as the top level's `fetch` rules can.
+pub(crate) fn judge_address_with(
+    policy: &Policy,
+    call: &Call,
+    url: &Url,
+    address: IpAddr,
+    extra: Option<&RuleList<LocationPattern>>,
+    disk: &dyn Disk,
+) -> Result<(), Decision> {
     let tool = policy.tool(call.server.as_deref(), &call.tool);
     let levels = policy.levels(&call.caller, &tool, disk);
     let link = Link::parse(url.as_str()).map_err(|fault| Decision::deny(Code::Argument, fault))?;
@@ -39,22 +51,20 @@ pub fn judge_address(
     for reading in link.readings {
         let is_named = reading.host == host || (reading.host.is_loopback() && host.is_loopback());
         let at_address = Location { host: host.clone(), ..reading };
-        let find = |list: &'_ crate::rules::RuleList<_>, breadth| {
-            list.find(&at_address, breadth, levels.scene).map(|label| label.origin.clone())
-        };
         // A rule such as `*` with exceptions is about names, and the name has passed it.
-        let by_number = |rule: &&crate::rules::Rule<crate::rules::LocationPattern>| {
+        let by_number = |rule: &&Rule<LocationPattern>| {
             rule.pattern.names_addresses()
                 && rule.matches(&at_address, Breadth::Broad, levels.scene)
         };
         let denial = levels.all().find_map(|rules| rules.fetch.deny.rules().iter().find(by_number));
         let rule = denial.map(|rule| rule.label.origin.clone());
-        let granted =
-            || levels.top.fetch.allow.as_ref().and_then(|list| find(list, Breadth::Narrow));
+        let mut grants = levels.top.fetch.allow.iter().chain(extra);
+        let is_granted =
+            grants.any(|list| list.find(&at_address, Breadth::Narrow, levels.scene).is_some());
         let (code, what) = match rule {
             _ if is_named => continue,
             Some(_) => (Code::Rule, "an address that the policy denies"),
-            None if is_private(address) && granted().is_none() => {
+            None if is_private(address) && !is_granted => {
                 (Code::Unlisted, "a private address that no `fetch` rule names")
             }
             None => continue,

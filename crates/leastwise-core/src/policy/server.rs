@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use percent_encoding::percent_decode_str;
 use url::Url;
 use wildmatch::WildMatch;
 
@@ -100,8 +99,7 @@ pub struct Login {
 impl Server {
     pub fn lists_resource(&self, uri: &str) -> bool {
         // `docs/*` must not cover `docs/../secrets`, however often the server decodes it.
-        let decode = |uri: String, _| percent_decode_str(&uri).decode_utf8_lossy().into_owned();
-        let decoded = (0..3).fold(uri.to_owned(), decode);
+        let decoded = crate::web::decode_repeatedly(uri);
         let climbs = decoded.split(['/', '\\', ';', '?', '#']).any(|name| name.trim() == "..");
         !climbs
             && !decoded.contains(char::is_control)

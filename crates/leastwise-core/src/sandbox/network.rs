@@ -6,10 +6,11 @@ use leastwise_shell::{Breadth, Disk};
 use url::Url;
 
 use super::rights::Rights;
+use crate::analyse::judge_address_with;
 use crate::rules::{Basis, Levels, LocationPattern, Rule, RuleList, Ruling};
 use crate::text::quote;
 use crate::web::{Host, Link, Location};
-use crate::{Call, Code, Decision, Effect, Plan, Policy, Verb, Verdict, judge_address};
+use crate::{Call, Code, Decision, Effect, Plan, Policy, Verb, Verdict};
 
 #[derive(Clone, Copy)]
 pub enum Passage<'a> {
@@ -40,7 +41,7 @@ pub fn judge_passage(
     }
 }
 
-/// Like [`judge_address`], but `[sandbox] fetch` can name a private address too.
+/// Like [`crate::judge_address`], but `[sandbox] fetch` can name a private address too.
 pub fn judge_passage_address(
     policy: &Policy,
     call: &Call,
@@ -48,17 +49,7 @@ pub fn judge_passage_address(
     address: IpAddr,
     disk: &dyn Disk,
 ) -> Result<(), Decision> {
-    judge_address(policy, call, url, address, disk).or_else(|refusal| {
-        let scene = crate::rules::Scene { principal: &call.caller.principal, disk };
-        let is_granted = |reading: Location| {
-            let at_address = Location { host: Host::Address(address.to_canonical()), ..reading };
-            let mut lists = policy.sandbox.fetch.allow.iter();
-            lists.any(|list| list.find(&at_address, Breadth::Narrow, scene).is_some())
-        };
-        let granted =
-            Link::parse(url.as_str()).is_ok_and(|link| link.readings.into_iter().all(is_granted));
-        if refusal.code == Code::Unlisted && granted { Ok(()) } else { Err(refusal) }
-    })
+    judge_address_with(policy, call, url, address, policy.sandbox.fetch.allow.as_ref(), disk)
 }
 
 /// Whether a rule grants this very host, on any port.

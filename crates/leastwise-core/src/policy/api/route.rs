@@ -7,6 +7,7 @@ use super::ApiRequest;
 use crate::json::{Json, Object};
 use crate::policy::{Arg, Bound, Template};
 use crate::text::quote;
+use crate::web::decode_repeatedly;
 
 /// Each with whether it has a body.
 const METHODS: [(&str, bool); 6] = [
@@ -135,7 +136,7 @@ fn fill_segment(segment: &Template, args: &Object, declared: &[&Arg]) -> Result<
         let value = supplied(args, name);
         let value = value.ok_or_else(|| format!("the call needs the argument {}", quote(name)))?;
         let value = scalar(name, value)?;
-        let decoded = decode(value);
+        let decoded = decode_repeatedly(value);
         if decoded.split(['/', '\\']).any(is_dots) || decoded.contains(char::is_control) {
             let name = quote(name);
             return Err(format!("{name} is part of a path, so it cannot be {}", quote(value)));
@@ -206,14 +207,9 @@ fn encode(value: &str) -> String {
     utf8_percent_encode(value, RESERVED).to_string()
 }
 
-/// As a chain of proxies might.
-fn decode(value: &str) -> String {
-    (0..3).fold(value.into(), |text, _| percent_decode_str(&text).decode_utf8_lossy().into_owned())
-}
-
 /// Also as read by servers that trim a segment, or cut it at `;`.
 fn is_dots(segment: &str) -> bool {
-    let decoded = decode(segment);
+    let decoded = decode_repeatedly(segment);
     let name = decoded.split([';', '?', '#']).next().unwrap_or_default().trim();
     matches!(name, "." | "..") || (name.is_empty() && !segment.is_empty())
 }
