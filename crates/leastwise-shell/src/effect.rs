@@ -16,7 +16,12 @@ pub struct Effect {
 pub enum Action {
     Run(Invocation),
     Read(Access),
+    /// Shows no more of a name than a long listing of its folder would.
+    Look(Access),
     Write(Access, Change),
+    /// A new name in the shared temporary folder. It is the command's own, with all that is
+    /// beneath it or that starts with it.
+    Scratch(PathBuf),
     /// A URL, with its scheme.
     Fetch(String),
     /// A branch that a push would update; `None` if it could be any.
@@ -74,6 +79,8 @@ impl Action {
             Self::Run(run) if run.is_implied() => format!("starts {run}"),
             Self::Run(run) => format!("run {run}"),
             Self::Read(access) => show("read", access),
+            Self::Look(access) => show("look", access),
+            Self::Scratch(path) => format!("scratch {}", path.display()),
             Self::Write(access, Change::Content) => show("write", access),
             Self::Write(access, Change::Remove) => show("remove", access),
             Self::Write(access, Change::MakeFolder) => show("mkdir", access),

@@ -25,7 +25,7 @@ pub use patch::{PatchedFile, patched_files, strip_components};
 pub use programs::Programs;
 pub use resolve::{ResolveError, Resolved, collapse, resolve};
 pub use run_pattern::{Breadth, RunPattern};
-pub use walk::{Filter, Visit, WalkError, walk};
+pub use walk::{Filter, Spared, Visit, WalkError, walk};
 
 /// Where a command would run.
 pub struct Context<'a> {

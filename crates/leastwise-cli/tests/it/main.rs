@@ -11,6 +11,7 @@ mod lint;
 mod manual;
 mod mcp;
 mod project;
+mod repository;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod serve;

@@ -10,6 +10,8 @@ use crate::text::quote;
 use crate::{Verb, Verdict};
 
 pub(super) const MAX_PATHS: usize = 100_000;
+/// Further temporary names need a rule like any other path.
+const MAX_SCRATCH: usize = 32;
 
 /// A read, or a kind of write.
 #[derive(Clone, Copy)]
@@ -44,6 +46,38 @@ impl<'a> Judge<'a> {
             }
         }
         found.map(|found| found.real)
+    }
+
+    /// Whoever may list a folder may know which names are in it, and their details.
+    pub(super) fn look(&mut self, access: &Access) {
+        let Some(found) = self.locate(access, &access.path) else {
+            return drop(self.access(access, None));
+        };
+        let own = self.rule_on(Touch::READ, &found.real, &found.aliases);
+        let needs_folder =
+            own.verdict != Verdict::Allow && !matches!(own.basis, Basis::Protected(_));
+        if let Some(folder) = found.real.parent().filter(|_| needs_folder) {
+            let aliases = found.aliases.iter().filter_map(|alias| alias.parent());
+            let aliases: Vec<_> = aliases.map(Path::to_owned).collect();
+            let ruling = self.rule_on(Touch::READ, folder, &aliases);
+            if ruling.verdict == Verdict::Allow {
+                self.findings.effect(Verb::Read, &folder.to_string_lossy(), ruling);
+                return self.footprint.looked_at.push(found.real);
+            }
+        }
+        self.reading(access, &found, None);
+    }
+
+    pub(super) fn note_scratch(&mut self, path: &Path) {
+        let found = resolve(self.disk(), path, false).ok();
+        let found = found.filter(|_| self.scratch.len() < MAX_SCRATCH);
+        self.scratch.extend(found.map(|found| found.real));
+    }
+
+    /// Beneath a new temporary name, or beside it with a suffix.
+    pub(super) fn is_scratch(&self, real: &Path) -> bool {
+        let real = real.as_os_str().as_encoded_bytes();
+        self.scratch.iter().any(|name| real.starts_with(name.as_os_str().as_encoded_bytes()))
     }
 
     pub(super) fn locate(&mut self, access: &Access, path: &Path) -> Option<Resolved> {
@@ -92,8 +126,10 @@ impl<'a> Judge<'a> {
             let is_empty = || self.disk().list(&found.real).is_ok_and(|names| names.is_empty());
             ruling = restriction.filter(|_| !is_empty()).into_iter().fold(ruling, Ruling::stricter);
         }
-        let target = found.real.to_string_lossy().into_owned();
-        self.findings.effect_described(touch.verb, target, ruling, || quote(&access.written));
+        if ruling.verdict != Verdict::Allow || !self.is_scratch(&found.real) {
+            let target = found.real.to_string_lossy().into_owned();
+            self.findings.effect_described(touch.verb, target, ruling, || quote(&access.written));
+        }
 
         if let Some(tree) = access.tree.as_ref().filter(|_| ruling.verdict != Verdict::Deny) {
             let discarded =
@@ -113,8 +149,15 @@ impl<'a> Judge<'a> {
             )?;
             Some(Ruling { verdict: Verdict::Deny, basis: Basis::Protected(label) })
         };
-        let real = Spelling::of_path(real);
-        let ruling = protected(&real).unwrap_or_else(|| self.levels.judge(touch.pick, &real));
+        let (is_scratch, real) = (self.is_scratch(real), Spelling::of_path(real));
+        let by_rules = || match is_scratch {
+            true => {
+                let free = Ruling { verdict: Verdict::Allow, basis: Basis::Unlisted(&[]) };
+                self.levels.restriction(touch.pick, &real).unwrap_or(free)
+            }
+            false => self.levels.judge(touch.pick, &real),
+        };
+        let ruling = protected(&real).unwrap_or_else(by_rules);
         let restriction = |alias: Spelling| {
             protected(&alias).or_else(|| self.levels.restriction(touch.pick, &alias))
         };

@@ -81,6 +81,8 @@ struct Judge<'a> {
     sources: Vec<PathBuf>,
     /// The options of the search that is being judged, in each reading.
     search_options: Vec<Vec<String>>,
+    /// The names that `mktemp` makes in the shared temporary folder.
+    scratch: Vec<PathBuf>,
     records: Vec<RecordRef>,
     charges: Vec<Charge>,
     /// Folder entries that recursive operations may still visit.
@@ -230,6 +232,7 @@ impl<'a> Judge<'a> {
             is_external: tool.server.is_none() && tool.entries.iter().all(|e| e.builtin.is_none()),
             sources: Vec::new(),
             search_options: Vec::new(),
+            scratch: Vec::new(),
             records: Vec::new(),
             charges: Vec::new(),
             walk_budget: tree::MAX_ENTRIES,

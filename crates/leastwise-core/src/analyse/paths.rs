@@ -82,7 +82,18 @@ impl Judge<'_> {
             }
             Role::Search => {
                 let filter = arg.files.clone().unwrap_or_else(Filter::following_links);
-                self.access(&Access { tree: Some(Tree { filter, source: None }), ..access }, None)
+                let tree = |filter| Some(Tree { filter, source: None });
+                let access = Access { tree: tree(filter.clone()), ..access };
+                let real = self.access(&access, None)?;
+                // To git, `[id].ts` is that file and also `i.ts`.
+                let within = real.strip_prefix(&self.cwd).unwrap_or(&real).to_string_lossy();
+                if let Some(matches) = filter.matching(&within) {
+                    let is_outside = within.starts_with('/');
+                    let (path, filter) =
+                        (self.cwd.clone(), if is_outside { filter } else { matches });
+                    self.access(&Access { path, tree: tree(filter), ..access }, None);
+                }
+                Some(real)
             }
             Role::Edit => {
                 access.tree = whole;

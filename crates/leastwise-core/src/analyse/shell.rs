@@ -22,6 +22,8 @@ impl Judge<'_> {
                     self.footprint.runs.push(invocation);
                 }
                 Action::Read(access) => drop(self.access(&access, None)),
+                Action::Look(access) => self.look(&access),
+                Action::Scratch(path) => self.note_scratch(&path),
                 Action::Write(access, change) => self.write(&access, change),
                 Action::Fetch(url) => drop(self.fetch(&url)),
                 Action::Push(branch) => self.push(branch.as_deref()),
@@ -35,7 +37,9 @@ impl Judge<'_> {
     }
 
     fn write(&mut self, access: &Access, change: Change) {
-        let Some(path) = self.access(access, Some(change)) else { return };
+        let path = self.access(access, Some(change));
+        // The sandbox has a temporary folder of its own.
+        let Some(path) = path.filter(|path| !self.is_scratch(path)) else { return };
         let removes_tree = change == Change::Remove && access.tree.is_some();
         let discarded = removes_tree && !self.holds_settings_in_use(&path);
         self.footprint.writes.push(Written { path, change, discarded });

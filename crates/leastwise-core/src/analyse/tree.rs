@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use leastwise_shell::{Access, Entry, Filter, Kind, Resolved, Tree, Visit, resolve, walk};
+use leastwise_shell::{Access, Entry, Filter, Kind, Resolved, Spared, Tree, Visit, resolve, walk};
 
 use super::Judge;
 use super::files::Touch;
@@ -28,6 +28,7 @@ struct Branch {
 struct Descent<'d> {
     access: &'d Access,
     filter: &'d Filter,
+    spared: Spared<'d>,
     touch: Touch,
     lands: bool,
     /// The strictest verdict so far; only a stricter one is news.
@@ -54,8 +55,16 @@ impl Judge<'_> {
             written: access.written.clone().into(),
         };
         let lands = tree.source.is_some();
-        let mut descent =
-            Descent { access, filter: &tree.filter, touch, lands, verdict, pending: vec![first] };
+        let spared = Spared::new(self.disk(), &found.real, &tree.filter);
+        let mut descent = Descent {
+            access,
+            filter: &tree.filter,
+            spared,
+            touch,
+            lands,
+            verdict,
+            pending: vec![first],
+        };
         let mut seen = HashSet::new();
         while let Some(branch) = descent.pending.pop().filter(|_| descent.verdict != Verdict::Deny)
         {
@@ -119,7 +128,7 @@ impl Judge<'_> {
             }
         }
         let ruling = self.rule_on(descent.touch, &real, &aliases);
-        if ruling.verdict > descent.verdict {
+        if ruling.verdict > descent.verdict && !descent.spared.contains(&real) {
             descent.verdict = ruling.verdict;
             let subject = || {
                 let child = quote(&branch.written.join(within).to_string_lossy());

@@ -13,6 +13,8 @@ pub struct Footprint {
     pub(crate) effects: Vec<Effect>,
     pub(crate) runs: Vec<Invocation>,
     pub(crate) writes: Vec<Written>,
+    /// Names that may not be read, and whose details the command shows.
+    pub(crate) looked_at: Vec<PathBuf>,
     /// The words of a program that the user started, and that no analysis looked at.
     pub(crate) command: Vec<String>,
     pub(crate) is_server: bool,

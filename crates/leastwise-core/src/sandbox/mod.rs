@@ -59,6 +59,8 @@ pub struct Bounds {
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
     pub hidden: Vec<PathBuf>,
+    /// Hidden names that the command asks about, which must still look like files.
+    pub looked_at: Vec<PathBuf>,
     pub read_only: Vec<PathBuf>,
     /// Read-only, and not to be created.
     pub reserved: Vec<PathBuf>,
@@ -88,6 +90,7 @@ pub fn bounds(
         cwd: footprint.cwd.clone(),
         home: policy.places.home.clone(),
         env: environment(&rights, host),
+        looked_at: footprint.looked_at.clone(),
         ..Bounds::default()
     };
     let tools = groups::grants(&rights, host);

@@ -4,7 +4,7 @@ use super::world::{self, Outcome, POSITIONAL, Value, World};
 use super::{Evaluator, Stream, Touch, excerpt};
 use crate::argument::{Argument, Certainty};
 
-const FOLLOWED: [&str; 26] = [
+const FOLLOWED: [&str; 27] = [
     "cd",
     "pushd",
     "popd",
@@ -21,6 +21,7 @@ const FOLLOWED: [&str; 26] = [
     "declare",
     "typeset",
     "local",
+    "readonly",
     "unset",
     "read",
     "mapfile",
@@ -34,9 +35,9 @@ const FOLLOWED: [&str; 26] = [
 ];
 
 /// These change what later words mean, or run text later.
-const UNFOLLOWED: [&str; 13] = [
+const UNFOLLOWED: [&str; 12] = [
     "jobs", "alias", "bind", "compgen", "complete", "enable", "fc", "getopts", "hash", "let",
-    "readonly", "trap", "history",
+    "trap", "history",
 ];
 
 pub(super) fn is_builtin(name: &str) -> bool {
@@ -56,7 +57,7 @@ impl Evaluator<'_> {
         let name = if first.certainty == Certainty::Known { first.text.as_str() } else { "" };
         if FOLLOWED.contains(&name) {
             let needs_rule = matches!(name, "eval" | "source" | ".")
-                || (matches!(name, "set" | "export" | "declare" | "typeset")
+                || (matches!(name, "set" | "export" | "declare" | "typeset" | "readonly")
                     && rest.iter().all(|word| word.text == "-p"));
             self.announce(arguments, !needs_rule);
             let outcome = self.builtin(name, rest, world, input);
@@ -118,7 +119,9 @@ impl Evaluator<'_> {
             {
                 self.undetermined("`shopt` changes how words expand; leave it out");
             }
-            "export" | "declare" | "typeset" | "local" => self.declare(name, rest, &mut world),
+            "export" | "declare" | "typeset" | "local" | "readonly" => {
+                self.declare(name, rest, &mut world)
+            }
             "unset" => {
                 for word in rest.iter().filter(|word| !matches!(word.value(), Some("-v" | "-f"))) {
                     self.assign_named(word, Value::Unknown, &mut world);
@@ -236,36 +239,6 @@ impl Evaluator<'_> {
                 self.undetermined(format!(
                     "`set {shown}` may change how commands are read; keep to `-euxo pipefail`"
                 ));
-            }
-        }
-    }
-
-    fn declare(&mut self, name: &str, rest: &[Argument], world: &mut World) {
-        let exported = name == "export" || rest.iter().any(|word| word.text == "-x");
-        for word in rest {
-            if word.text.starts_with(['-', '+']) {
-                if !matches!(word.value(), Some("-x" | "-p" | "--")) {
-                    let shown = excerpt(&word.text);
-                    self.undetermined(format!(
-                        "`{name} {shown}` is not followed; use `name=value`"
-                    ));
-                }
-            } else if self.assign_argument(word, exported, world) {
-                // Outside a function `local` fails; and `declare` expands a `(...)` once more.
-                let (variable, value) = word.text.split_once('=').unwrap_or_default();
-                if name != "export" && (word.value().is_none() || value.starts_with('(')) {
-                    self.undetermined(format!(
-                        "`{name}` could expand this value again; use `name=value`"
-                    ));
-                } else if name == "local" {
-                    world.set(variable, Value::Unknown);
-                }
-            } else if let Some(variable) = self.require(word, "a variable's name") {
-                if !crate::syntax::is_name(variable) {
-                    self.assign_named(word, Value::Unknown, world);
-                } else if exported {
-                    self.note_assignment(variable, true, None);
-                }
             }
         }
     }

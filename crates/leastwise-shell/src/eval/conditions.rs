@@ -1,6 +1,6 @@
 //! `test`, `[` and `[[`. They look at files, and some of their operators evaluate subscripts.
 
-use super::{Evaluator, Touch, Value, World};
+use super::{Evaluator, Value, World};
 use crate::argument::{Argument, Certainty};
 use crate::syntax::{Word, bare, is_name};
 
@@ -86,14 +86,11 @@ impl Evaluator<'_> {
     ) {
         let Some(right) = right else { return };
         if tests_file(operator) {
-            match operator {
-                "-L" | "-h" => drop(self.touch(right, Touch::ReadLink, None, world)),
-                _ => self.look_at(right, world),
-            }
+            self.look_at(right, false, matches!(operator, "-L" | "-h").then_some(false), world);
         } else if COMPARES_FILES.contains(&operator) {
             left.into_iter()
                 .chain([right])
-                .for_each(|side| drop(self.touch(side, Touch::Read, None, world)));
+                .for_each(|side| self.look_at(side, false, Some(true), world));
         } else if matches!(operator, "-v" | "-R") && !right.value().is_some_and(is_name) {
             self.undetermined(
                 "`-v` evaluates a subscript, which could run commands; give a plain name",

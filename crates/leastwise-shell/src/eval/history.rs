@@ -13,6 +13,9 @@ use crate::syntax::Span;
 use crate::walk::IGNORE_FILES;
 use crate::{Disk, Entry, Kind, limits, resolve};
 
+/// In the stand-in for a name that `mktemp` makes.
+pub const RANDOM_PART: &str = "XXXXXX";
+
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Alteration {
     /// The path itself may now be, or no longer be, a link.
@@ -65,6 +68,7 @@ pub struct History {
     alterations: BTreeMap<PathBuf, Vec<(Alteration, usize)>>,
     /// A descriptor may be open in the other direction than its number suggests.
     pub has_odd_descriptors: bool,
+    pub has_stand_ins: bool,
     /// Where a path such as `/dev/stdout` opens a descriptor's file again.
     pub names_descriptor: Option<Span>,
 }
@@ -81,6 +85,11 @@ impl History {
             self.ignore_file_writes.push(self.writes.len());
         }
         self.writes.push(Write { path: path.to_owned(), touch, text: None, step: self.step });
+    }
+
+    /// Whether some of these letters will really be others, so that no pattern can be tried.
+    pub fn is_stand_in(&self, text: &str) -> bool {
+        self.has_stand_ins && text.contains(RANDOM_PART)
     }
 
     pub fn write_count(&self) -> usize {
@@ -213,6 +222,9 @@ impl Evaluator<'_> {
             let Some(name) = path.iter().next().filter(|_| touch != Touch::Remove) else {
                 continue;
             };
+            if self.history.is_stand_in(&name.to_string_lossy()) {
+                return None;
+            }
             let is_folder = touch == Touch::MakeFolder || path != name;
             children.push((name.to_owned(), if is_folder { Kind::Folder } else { Kind::File }));
         }

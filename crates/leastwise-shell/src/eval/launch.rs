@@ -135,6 +135,13 @@ impl Evaluator<'_> {
         if !self.spend(parsed.options.len() * parsed.operands.len() / 16) {
             return Stream::Unknown;
         }
+        if name == "basename" && words.len() > 1 && self.history.has_stand_ins {
+            return Stream::Unknown;
+        }
+        if name == "getconf" && description.inert && words == [Argument::known("_NPROCESSORS_ONLN")]
+        {
+            return Stream::Number;
+        }
         if description.inert {
             return readers::printed(name, words, world)
                 .unwrap_or_else(|| readers::prints_number(&parsed));

@@ -28,6 +28,7 @@ impl Evaluator<'_> {
         body: &List,
         mut worlds: Worlds,
     ) -> Worlds {
+        worlds.iter().for_each(|world| self.doubt_read_only(name, world));
         let bind = |worlds: Worlds, value: Value| {
             let mut bound = Vec::new();
             world::add(

@@ -2,6 +2,7 @@
 
 mod builtins;
 mod conditions;
+mod declare;
 mod flow;
 mod folders;
 mod history;
@@ -17,7 +18,7 @@ mod world;
 use std::collections::HashSet;
 use std::rc::Rc;
 
-pub use history::{Alteration, History, Use};
+pub use history::{Alteration, History, RANDOM_PART, Use};
 pub use launch::Call;
 pub use paths::Touch;
 pub use stream::{Listing, Source, Stream};

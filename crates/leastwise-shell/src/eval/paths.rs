@@ -11,6 +11,9 @@ pub enum Touch {
     Read,
     /// Reads a link itself, and not what it leads to.
     ReadLink,
+    /// Shows a name's details, and nothing that is in it.
+    Look,
+    LookAtLink,
     Write,
     Append,
     /// Writes, and replaces a link instead of following it.
@@ -63,34 +66,43 @@ impl Evaluator<'_> {
             tree.filter.disregard_ignore_files();
         }
         let follows_link =
-            matches!(touch, Touch::Read | Touch::Write | Touch::Append | Touch::MakeFolder);
+            !matches!(touch, Touch::ReadLink | Touch::LookAtLink | Touch::Replace | Touch::Remove);
         let access =
             Access { path: path.to_owned(), written: written.to_owned(), follows_link, tree };
         self.emit(match touch {
             Touch::Read | Touch::ReadLink => Action::Read(access),
+            Touch::Look | Touch::LookAtLink => Action::Look(access),
             Touch::Write | Touch::Append | Touch::Replace => Action::Write(access, Change::Content),
             Touch::Remove => Action::Write(access, Change::Remove),
             Touch::MakeFolder => Action::Write(access, Change::MakeFolder),
         });
-        if !matches!(touch, Touch::Read | Touch::ReadLink) {
-            self.history.note_write(path, touch);
+        if matches!(touch, Touch::Read | Touch::ReadLink | Touch::Look | Touch::LookAtLink) {
+            return;
         }
+        self.history.note_write(path, touch);
         // Without the link, a path through it leads somewhere else.
-        if !follows_link
-            && touch != Touch::ReadLink
-            && matches!(self.context.disk.entry(path), Ok(Entry::Link(_)))
-        {
+        if !follows_link && matches!(self.context.disk.entry(path), Ok(Entry::Link(_))) {
             self.alter(path, Alteration::Relinked);
         }
     }
 
-    /// For a program that shows only a name and its details: a link to a file is itself the object.
-    pub fn look_at(&mut self, word: &Argument, world: &World) {
-        let path = word.value().and_then(|text| world.absolute(text));
-        let is_link = |path: &PathBuf| matches!(self.context.disk.entry(path), Ok(Entry::Link(_)));
-        let stops =
-            path.filter(is_link).is_some_and(|path| self.kind(&path, true) == Some(Kind::File));
-        self.touch(word, if stops { Touch::ReadLink } else { Touch::Read }, None, world);
+    /// For a program that shows a name's details and, if it `lists`, the names in a folder.
+    /// Unless `follows` says otherwise, a link is itself the object only if it leads to a file.
+    pub fn look_at(&mut self, word: &Argument, lists: bool, follows: Option<bool>, world: &World) {
+        // Every folder lists `..`, which `.*` matches before bash 5.2.
+        let word = if !lists && word.value() == Some("..") { &word.with_text(".") } else { word };
+        let Some(path) = word.value().and_then(|text| world.absolute(text)) else {
+            return drop(self.touch(word, Touch::Read, None, world));
+        };
+        let is_link = || matches!(self.context.disk.entry(&path), Ok(Entry::Link(_)));
+        let follows =
+            follows.unwrap_or_else(|| !is_link() || self.kind(&path, true) != Some(Kind::File));
+        let touch = match follows {
+            _ if lists && self.kind(&path, follows) == Some(Kind::Folder) => Touch::Read,
+            true => Touch::Look,
+            false => Touch::LookAtLink,
+        };
+        self.touch(word, touch, None, world);
     }
 
     /// What a path leads to on disk, if anything.
@@ -109,6 +121,8 @@ impl Evaluator<'_> {
         if !written.contains("dev") && !written.contains("proc") {
             return false;
         }
+        let touch =
+            if matches!(touch, Touch::Look | Touch::LookAtLink) { Touch::Read } else { touch };
         let opens = matches!(touch, Touch::Read | Touch::Write | Touch::Append);
         if opens && EMPTY_DEVICES.contains(&&*written) {
             return true;
@@ -179,7 +193,7 @@ impl Evaluator<'_> {
         }
     }
 
-    fn is_plainly_path(&self, text: &str, world: &World) -> bool {
+    pub fn is_plainly_path(&self, text: &str, world: &World) -> bool {
         if text.is_empty() || text.len() > 4096 || text == "." {
             return false;
         }

@@ -4,7 +4,23 @@ use super::conditions::compares_numbers;
 use super::world::{self, Outcome, Value, World};
 use super::{Evaluator, Stream};
 use crate::argument::Argument;
-use crate::syntax::{Assigned, Assignment, Dialect, Part, Redirect, Target, Word, bare, is_name};
+use crate::syntax::{
+    Assigned, Assignment, Dialect, Form, List, Part, Redirect, Target, Word, bare, is_name,
+};
+
+/// The substitution in `name=$(mktemp ...)`, whose status is then that of `mktemp`.
+fn only_mktemp(assignment: &Assignment) -> Option<&List> {
+    let Assigned::Scalar(word) = &assignment.value else { return None };
+    let mut parts = word.iter().filter(|part| !matches!(part, Part::Quoted(t) if t.is_empty()));
+    let (Some(Part::Command { list, .. }), None) = (parts.next(), parts.next()) else {
+        return None;
+    };
+    let [item] = list.as_slice() else { return None };
+    let [command] = item.first.commands.as_slice() else { return None };
+    let Form::Simple { words, .. } = &command.form else { return None };
+    (bare(words.first()?) == Some("mktemp") && !item.first.negated && !assignment.appends)
+        .then_some(list)
+}
 
 impl Evaluator<'_> {
     pub(super) fn simple(
@@ -15,6 +31,12 @@ impl Evaluator<'_> {
         mut world: World,
         input: Stream,
     ) -> Outcome {
+        if let ([assignment], [], []) = (assignments, words, redirects)
+            && let Some(list) = only_mktemp(assignment)
+            && !matches!(world.get(&assignment.name), Some(Value::Array(_)))
+        {
+            return self.name_temporary(&assignment.name, list, world);
+        }
         let before = (!redirects.is_empty()).then(|| world.clone());
         let arguments = self.command_words(words, &mut world);
         // A shell's own order differs: with no command, it may assign before it redirects.
@@ -47,6 +69,21 @@ impl Evaluator<'_> {
         }
         world::add(&mut outcome.failed, before);
         outcome
+    }
+
+    /// If `mktemp` fails, the variable is empty, and `"$name/x"` is another path altogether.
+    fn name_temporary(&mut self, name: &str, list: &List, world: World) -> Outcome {
+        let (made, failed) = match self.substitution(list, &world) {
+            Stream::Temporary(path) => (Value::Text(path), Value::Text("".into())),
+            _ => (Value::Unknown, Value::Unknown),
+        };
+        self.output = Stream::Unknown;
+        let [passed, failed] = [made, failed].map(|value| {
+            let mut world = world.clone();
+            self.store(name, value, false, &mut world);
+            vec![world]
+        });
+        Outcome { passed, failed }
     }
 
     /// After `export` and its like, `name=value` is neither split nor matched against files.

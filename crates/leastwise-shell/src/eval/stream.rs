@@ -17,6 +17,8 @@ pub enum Stream {
     Pipe,
     Text(Rc<str>),
     File(Rc<Path>),
+    /// What stands in for the name that `mktemp` prints if it succeeds.
+    Temporary(Rc<str>),
     Number,
     /// A number, perhaps after blanks, or nothing.
     Count,

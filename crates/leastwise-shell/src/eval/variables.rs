@@ -89,6 +89,7 @@ impl Evaluator<'_> {
             _ => (None, 0),
         };
         self.note_assignment(name, exported, text);
+        self.doubt_read_only(name, world);
         if self.spend(size) {
             world.set(name, value);
         }

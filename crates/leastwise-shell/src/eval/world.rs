@@ -10,6 +10,8 @@ use crate::limits;
 /// Keys that no variable can have.
 pub const POSITIONAL: &str = "@";
 pub const FOLDER_STACK: &str = " stack";
+/// Before the name of a variable that may be read-only.
+pub const READ_ONLY: &str = " readonly ";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {

@@ -66,7 +66,12 @@ impl Evaluator<'_> {
         }
     }
 
-    fn operate(&mut self, operation: &Operation, value: Value, world: &mut World) -> Value {
+    fn operate(&mut self, operation: &Operation, mut value: Value, world: &mut World) -> Value {
+        if matches!(operation, Operation::Trim { .. } | Operation::Replace { .. })
+            && matches!(&value, Value::Text(text) if self.history.is_stand_in(text))
+        {
+            value = Value::Unknown;
+        }
         let text = match &value {
             Value::Text(text) if text.len() <= LONGEST_TRIMMED && text.is_ascii() => {
                 Some(text.clone())
@@ -123,7 +128,8 @@ impl Evaluator<'_> {
 
     fn pattern(&mut self, word: &Word, world: &mut World) -> Option<Pattern> {
         let field = self.unsplit(word, Tildes::Start, world);
-        field.argument.value().filter(|text| text.len() <= 64).map(|_| Pattern::new(&field.pattern))
+        let text = field.argument.value().filter(|text| !self.history.is_stand_in(text));
+        text.filter(|text| text.len() <= 64).map(|_| Pattern::new(&field.pattern))
     }
 }
 

@@ -16,6 +16,8 @@ pub enum Role {
     Read,
     /// A path whose children are never opened.
     Name,
+    /// A path that is not even listed.
+    Details,
     Write,
     Edit,
     Remove,

@@ -9,8 +9,7 @@ use crate::limits;
 use crate::pattern::Pattern;
 
 const LEADING_OPTIONS: &str = "-H -L -P -E -X -s -x -d -O0 -O1 -O2 -O3";
-const PLAIN_TESTS: &str =
-    "-empty -executable -nogroup -nouser -readable -writable -false -quit -acl";
+const PLAIN_TESTS: &str = "-executable -nogroup -nouser -readable -writable -false -quit -acl";
 const SETTINGS: &str = "-true -xdev -mount -noleaf -daystart -nowarn -warn -ignore_readdir_race \
     -noignore_readdir_race -help --help -version --version";
 const VALUED_TESTS: &str = "-amin -atime -cmin -ctime -mmin -mtime -Bmin -Btime -used -size -perm -user \
@@ -279,6 +278,10 @@ impl<'w> Reader<'w> {
             }
             "-follow" => self.search.follows_links = true,
             "-regextype" => drop(self.value()),
+            "-empty" => {
+                self.search.tests_emptiness = true;
+                return Expression::Empty;
+            }
             "-prune" => return Expression::Prune,
             _ if is_in(SETTINGS, name) => {}
             _ if is_in(PLAIN_TESTS, name) => return Expression::Unknown,

@@ -5,7 +5,7 @@ use crate::argument::Argument;
 use crate::eval::{Alteration, Call, Evaluator, Touch, World, excerpt};
 use crate::pattern::{Pattern, has_wildcard};
 use crate::programs::{Parsed, Role};
-use crate::walk::{Repository, Rule, Selection};
+use crate::walk::{Repository, Restored, Rule, Selection};
 use crate::{Action, Entry, Filter, resolve};
 
 const HARMLESS_SETTINGS: &str = "user.name user.email core.quotepath core.autocrlf core.filemode \
@@ -25,6 +25,19 @@ fn without_magic(text: &str) -> (bool, &str) {
         Some((magic, name)) => (magic.split(',').any(|word| word == "top"), name),
         None => (text.starts_with(":/"), text.trim_start_matches([':', '/'])),
     }
+}
+
+/// Where a subcommand that names no other commit takes the files from.
+fn restored(call: &Call, from_head: bool) -> Option<Restored> {
+    let parsed = &call.parsed;
+    let mut names = parsed.leading.iter().take(parsed.subcommands).map(|word| word.text.as_deref());
+    let from_head = match (names.next()??, names.next().flatten()) {
+        ("checkout", _) if !parsed.has("-b -B --orphan") => from_head,
+        ("restore", _) if !parsed.has("--source") => parsed.has("--staged"),
+        ("reset", _) | ("stash", None | Some("push" | "save")) => true,
+        _ => return None,
+    };
+    Some(if from_head { Restored::FromHead } else { Restored::FromIndex })
 }
 
 impl Evaluator<'_> {
@@ -110,11 +123,14 @@ impl Evaluator<'_> {
         let subcommand = parsed.leading.first().and_then(|word| word.text.as_deref());
         let takes_no_revision = matches!(subcommand, Some("add" | "commit" | "status"));
         let (mut paths, mut has_revision, mut has_object) = (Vec::new(), false, false);
+        let mut stays_at_head = true;
         for (at, operand) in parsed.operands.iter().enumerate().skip(first) {
             let Some(text) = operand.value() else {
                 paths.push(operand);
                 continue;
             };
+            // A revision can pass for a pattern: `HEAD^{/a*}`.
+            stays_at_head &= text == ":/" || !text.contains([':', '^']);
             let exists =
                 || world.absolute(text).is_some_and(|path| self.kind(&path, false).is_some());
             let is_path = call.mode.default.is_none()
@@ -138,6 +154,7 @@ impl Evaluator<'_> {
                 self.git_object(operand, world);
             } else {
                 has_revision = true;
+                stays_at_head &= text == "HEAD";
                 // It may be a file that is tracked but gone from the disk.
                 if text.contains('.')
                     && (!text.contains("..") || text.contains("../"))
@@ -153,6 +170,9 @@ impl Evaluator<'_> {
             && paths.iter().any(|path| self.is_outside(path, world))
         {
             filter.selection = Selection::All;
+        }
+        if role == Role::GitWrite && stays_at_head {
+            filter.restores = restored(call, has_revision || paths.is_empty());
         }
         let reaches = role != Role::GitName && call.mode.recursive != Some(false);
         paths.iter().for_each(|path| self.pathspec(path, role, reaches.then_some(&filter), world));

@@ -5,6 +5,7 @@ mod filter;
 mod find;
 mod git;
 mod listing;
+mod opaque;
 mod output;
 mod patching;
 mod push;
@@ -13,6 +14,7 @@ mod search;
 mod sed;
 mod small;
 mod tar;
+mod temporary;
 mod transfer;
 mod web;
 mod wrappers;
@@ -39,6 +41,8 @@ pub fn read(evaluator: &mut Evaluator, call: &Call) -> Stream {
         Some(Reader::Xargs) => return evaluator.xargs(call),
         Some(Reader::Shell) => evaluator.shell(call),
         Some(Reader::Compress) => evaluator.compress(call),
+        // `install -d` copies nothing.
+        Some(Reader::Copy) if call.mode.rest.is_some() => return evaluator.operands(call),
         Some(Reader::Copy | Reader::Move | Reader::Link | Reader::Rsync) => {
             evaluator.transfer(call)
         }
@@ -47,7 +51,7 @@ pub fn read(evaluator: &mut Evaluator, call: &Call) -> Stream {
         Some(Reader::GitClone) => evaluator.git_clone(call),
         Some(Reader::GitConfig) => evaluator.git_config(call),
         Some(Reader::GitPush) => evaluator.git_push(call),
-        Some(Reader::Mktemp) => evaluator.mktemp(call),
+        Some(Reader::Mktemp) => return evaluator.mktemp(call),
         Some(Reader::Patch) => evaluator.patch(call),
         Some(Reader::Tar) => evaluator.tar(call),
         Some(Reader::Wget) => evaluator.wget(call),

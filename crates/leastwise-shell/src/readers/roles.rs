@@ -93,6 +93,9 @@ impl Evaluator<'_> {
                 call.name
             )),
         }
+        if rest_role == Some(Role::Guess) {
+            self.guess_outputs(call);
+        }
         if call.mode.unpacks == Some(true) && with_role(call, Role::Unpack).next().is_none() {
             self.unpack(&Argument::known("."), &call.world);
         }
@@ -131,13 +134,13 @@ impl Evaluator<'_> {
                 touch(self, Touch::Write);
                 self.backup(word, call);
             }
-            Role::Name if call.mode.follows_links == Some(true) => {
-                self.touch(word, Touch::Read, None, world);
-                if call.mode.recursive == Some(true) {
+            Role::Name | Role::Details => {
+                let follows = call.mode.follows_links;
+                self.look_at(word, role == Role::Name, follows, world);
+                if follows == Some(true) && call.mode.recursive == Some(true) {
                     self.linked_folders(word, None, world);
                 }
             }
-            Role::Name => self.look_at(word, world),
             Role::Mkdir => {
                 // With `-p`, the folders before each `..` are made too.
                 let detours =

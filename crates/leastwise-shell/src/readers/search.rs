@@ -1,5 +1,6 @@
 //! Lists the files for which a step of `find` could be reached.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -17,6 +18,7 @@ pub enum Expression {
     Name(Pattern),
     Path(Pattern),
     Type(String),
+    Empty,
     Prune,
     Step(usize),
     Not(Box<Self>),
@@ -35,6 +37,7 @@ pub struct Search {
     pub follows_links: bool,
     /// Children come before their folder, so `-prune` does nothing.
     pub depth_first: bool,
+    pub tests_emptiness: bool,
     pub min_depth: usize,
     pub max_depth: Option<usize>,
 }
@@ -43,6 +46,7 @@ pub struct Search {
 struct Trial<'t> {
     path: &'t str,
     kind: Option<Kind>,
+    has_content: bool,
     step: usize,
     reached: bool,
     pruned: bool,
@@ -68,6 +72,7 @@ impl Trial<'_> {
                 // It could be a device, a pipe or a socket.
                 Kind::File => (!letters.contains(['f', 'b', 'c', 'p', 's'])).then_some(false),
             },
+            Expression::Empty => self.has_content.then_some(false),
             Expression::Prune => {
                 self.pruned |= surely;
                 Some(true)
@@ -120,6 +125,19 @@ impl Evaluator<'_> {
         Some(found)
     }
 
+    /// A folder counts only by its files: to empty it, the command must be seen to remove them.
+    fn has_content(&mut self, path: &Path, kind: Option<Kind>) -> bool {
+        let disk = self.context.disk;
+        let holds_file = |children: Vec<(_, Kind)>| children.iter().any(|c| c.1 != Kind::Folder);
+        let is_too_large = |error: io::Error| error.kind() == io::ErrorKind::FileTooLarge;
+        self.written_beneath(path).is_empty()
+            && match kind {
+                Some(Kind::Folder) => disk.list(path).is_ok_and(holds_file),
+                Some(Kind::File) => disk.read(path, 0).is_err_and(is_too_large),
+                Some(Kind::Link) | None => false,
+            }
+    }
+
     fn list_matches(
         &mut self,
         search: &Search,
@@ -140,6 +158,7 @@ impl Evaluator<'_> {
             let mut trial = Trial {
                 path: &written,
                 kind,
+                has_content: search.tests_emptiness && self.has_content(&path, kind),
                 step: search.step,
                 reached: false,
                 pruned: false,
@@ -191,7 +210,10 @@ impl Search {
         while let Some(expression) = pending.pop() {
             match expression {
                 Expression::All(parts) => pending.extend(parts.iter().rev()),
-                Expression::Type(_) | Expression::Unknown | Expression::Path(_) => {}
+                Expression::Type(_)
+                | Expression::Empty
+                | Expression::Unknown
+                | Expression::Path(_) => {}
                 Expression::Name(pattern) => {
                     filter.rules.push(Rule::File { pattern: pattern.clone(), admits: true });
                     break;

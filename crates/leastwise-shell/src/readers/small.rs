@@ -1,7 +1,6 @@
-//! Programs that derive a file's name from their words: `gzip` and its like, `dd` and `mktemp`.
+//! Programs that derive a file's name from their words: `gzip` and its like, and `dd`.
 
-use crate::argument::Argument;
-use crate::eval::{Call, Evaluator, Touch, Value};
+use crate::eval::{Call, Evaluator, Touch};
 
 const SUFFIXES: [(&str, &str, &str); 5] = [
     ("gzip", "gunzip", ".gz"),
@@ -67,28 +66,6 @@ impl Evaluator<'_> {
                 Some(_) => {}
                 None => drop(self.require(operand, "a file for `dd`")),
             }
-        }
-    }
-
-    pub(super) fn mktemp(&mut self, call: &Call) {
-        let parsed = &call.parsed;
-        let default = Argument::known("tmp.XXXXXXXXXX");
-        let template = parsed.operands.first().unwrap_or(&default);
-        let temporary = match call.world.get("TMPDIR") {
-            None => Argument::known("/tmp"),
-            Some(Value::Text(folder)) => Argument::known(&**folder),
-            Some(_) => Argument::unknown("the value of `$TMPDIR`", false),
-        };
-        let in_temporary = parsed.operands.is_empty() || parsed.has("-t --tmpdir");
-        let folder = parsed.values("-p --tmpdir").last().or(in_temporary.then_some(&temporary));
-        let suffix = parsed.values("--suffix").last();
-        let pieces = [(folder, "/"), (Some(template), ""), (suffix, "")].into_iter();
-        let pieces = pieces.filter_map(|(word, end)| Some((word?, end)));
-        let path: Option<String> = pieces
-            .map(|(word, end)| Some(format!("{}{end}", self.require(word, "any path")?)))
-            .collect();
-        if let Some(path) = path.filter(|_| !parsed.has("--dry-run")) {
-            self.touch(&Argument::known(path), Touch::Write, None, &call.world);
         }
     }
 }

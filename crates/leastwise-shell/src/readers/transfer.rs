@@ -27,6 +27,12 @@ impl Evaluator<'_> {
                 );
             }
         }
+        let links = parsed.description.reader == Some(Reader::Link)
+            || (call.name == "cp" && parsed.has("--symbolic-link --link"));
+        let backs_up = call.name != "rsync" && parsed.has("-b --backup");
+        if (links || backs_up) && call.name == "cp" && call.mode.recursive == Some(true) {
+            self.undetermined("`cp -r` with links or backups is not followed; copy plainly");
+        }
         let here = Argument::known("./");
         let folder = parsed.values("--target-directory").last();
         let (destination, sources) = match (folder, parsed.operands.as_slice()) {
@@ -65,7 +71,10 @@ impl Evaluator<'_> {
                 destination.with_text(format!("{}/{name}", destination.text.trim_end_matches('/')))
             });
             for landing in inside.iter().chain((onto || spills).then_some(destination)) {
-                if parsed.description.reader == Some(Reader::Link) {
+                if backs_up {
+                    self.back_up(landing, call);
+                }
+                if links {
                     self.link(source, landing, call);
                 } else {
                     self.carry(source, landing, call);
@@ -101,9 +110,29 @@ impl Evaluator<'_> {
         (into, !must_be_folder && (!is_folder || may_be_gone))
     }
 
+    /// What is in the way is renamed. The environment decides which of two names it gets.
+    fn back_up(&mut self, landing: &Argument, call: &Call) {
+        let world = &call.world;
+        let Some(path) = landing.value().and_then(|text| world.absolute(text)) else { return };
+        let is_there = match self.kind(&path, false) {
+            None => !self.written_beneath(&path).is_empty(),
+            Some(Kind::File) => true,
+            Some(Kind::Folder | Kind::Link) => {
+                return self.undetermined("a backup of a link or folder is not followed; move it");
+            }
+        };
+        if is_there {
+            self.touch(landing, Touch::Read, None, world);
+            for suffix in ["~", ".~1~"] {
+                let backup = landing.with_text(format!("{}{suffix}", landing.text));
+                self.touch(&backup, Touch::Replace, None, world);
+            }
+        }
+    }
+
     fn link(&mut self, target: &Argument, link: &Argument, call: &Call) {
         let world = &call.world;
-        if call.parsed.has("--symbolic") {
+        if call.parsed.has("--symbolic --symbolic-link") {
             let folder = link.text.trim_end_matches('/').rsplit_once('/').map(|(folder, _)| folder);
             let from_link =
                 folder.filter(|_| !target.text.starts_with('/') && !call.parsed.has("--relative"));
@@ -115,6 +144,10 @@ impl Evaluator<'_> {
             // Under its second name, the file can be read and written where no rule sees it.
             self.touch(target, Touch::Read, None, world);
             self.touch(target, Touch::Write, None, world);
+        }
+        // Given a link, `cp` may follow it.
+        if call.name == "cp" {
+            self.touch(link, Touch::Write, None, world);
         }
         if let Some(path) = self.touch(link, Touch::Replace, None, world) {
             self.alter(&path, Alteration::Relinked);

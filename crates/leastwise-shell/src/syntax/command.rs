@@ -140,6 +140,16 @@ impl Parser<'_> {
                 if !self.at_word() {
                     break;
                 }
+                if assignments.is_empty() && declares_array(&words) && self.sees_array() {
+                    assignments.extend(self.assignment()?);
+                    words.clear();
+                    self.skip_blanks();
+                    if self.at_word() {
+                        return Err(self.refuse("declare one array at a time"));
+                    }
+                    span = self.span(start);
+                    continue;
+                }
                 match if words.is_empty() { self.assignment()? } else { None } {
                     Some(assignment) => assignments.push(assignment),
                     None => words.push(self.argument()?),
@@ -157,6 +167,13 @@ impl Parser<'_> {
             }
         }
         Ok(Command { form: Form::Simple { assignments, words }, redirects, span })
+    }
+
+    fn sees_array(&mut self) -> bool {
+        let start = self.at;
+        let found = is_name(&self.take_while(is_name_byte)) && self.eat("=") && self.sees("(");
+        self.at = start;
+        found
     }
 
     pub fn at_word(&mut self) -> bool {
@@ -210,5 +227,15 @@ impl Parser<'_> {
             return Err(self.expected("a blank"));
         }
         Ok(Assigned::Array(words))
+    }
+}
+
+/// Outside a function, `declare -a name=(...)` is the plain assignment.
+fn declares_array(words: &[Word]) -> bool {
+    let is = |word: &Word, text| bare(word) == Some(text);
+    match words {
+        [name] => is(name, "declare"),
+        [name, option] => is(name, "declare") && is(option, "-a"),
+        _ => false,
     }
 }

@@ -1,7 +1,7 @@
 //! Which children a program looks at. Where programs differ, a filter admits too much.
 
 use crate::Kind;
-use crate::pattern::{PathPattern, Pattern};
+use crate::pattern::{PathPattern, Pattern, has_wildcard};
 
 /// The default is all children, with links left unfollowed.
 #[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
@@ -11,6 +11,8 @@ pub struct Filter {
     pub(crate) max_depth: Option<usize>,
     pub(crate) selection: Selection,
     pub(crate) rules: Vec<Rule>,
+    /// Set when files are put back as git has them, which leaves most as they are.
+    pub(crate) restores: Option<Restored>,
     /// The root as [`Rule::Glob`] and [`Rule::Pathspec`] see it: empty, or ending in `/`.
     pub(crate) prefix: String,
 }
@@ -28,6 +30,12 @@ pub(crate) enum Selection {
     },
     /// What ripgrep's ignore files leave.
     Searched,
+}
+
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub(crate) enum Restored {
+    FromIndex,
+    FromHead,
 }
 
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
@@ -68,6 +76,17 @@ impl Filter {
     /// Tracked files, and those that no ignore file excludes.
     pub fn git_unignored() -> Self {
         Self { selection: Selection::Unignored, ..Self::default() }
+    }
+
+    /// What git would take `pathspec` to name beneath the folder that is walked, if this is one
+    /// of git's filters and that is a pattern.
+    pub fn matching(&self, pathspec: &str) -> Option<Self> {
+        let is_git = matches!(self.selection, Selection::Tracked | Selection::Unignored);
+        (is_git && (has_wildcard(pathspec) || pathspec.contains('\\'))).then(|| {
+            // A longer one would be slow to try, so it stands for everything.
+            let pattern = Pattern::new(if pathspec.len() <= 256 { pathspec } else { "*" });
+            Self { rules: vec![Rule::Pathspec { pattern, admits: true }], ..self.clone() }
+        })
     }
 
     /// Whether the program opens what links lead to. [`walk`](crate::walk) itself never does.

@@ -3,16 +3,18 @@
 mod filter;
 mod ignore;
 mod repository;
+mod spared;
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 pub use filter::Filter;
-pub(crate) use filter::{Rule, Selection};
+pub(crate) use filter::{Restored, Rule, Selection};
 pub(crate) use ignore::IGNORE_FILES;
 use ignore::Ignores;
 pub(crate) use repository::Repository;
+pub use spared::Spared;
 
 use crate::{Disk, Kind, limits};
 

@@ -1,11 +1,16 @@
 //! What a git repository says about itself: its index, its branch and its settings.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::Restored;
 use crate::{Disk, Entry, Kind, limits};
+
+/// Is given the name, kind and hash of each entry of the index.
+type Keep<'a> = dyn FnMut(&[u8], Kind, &[u8]) + 'a;
 
 pub(crate) struct Repository {
     /// The top of the working tree.
@@ -77,26 +82,44 @@ impl Repository {
 
     /// The tracked files beneath `root`, relative to it and sorted.
     pub fn tracked(&self, disk: &dyn Disk, root: &Path) -> io::Result<Vec<(PathBuf, Kind)>> {
-        let index = match disk.read(&self.git_folder.join("index"), limits::GIT_INDEX_BYTES) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-            read => read?,
-        };
-        let settings = text(disk, &self.shared_file(disk, "config")).unwrap_or_default();
-        let is_sha256 = |line: &str| line.contains("objectformat") && line.contains("sha256");
-        let hash_bytes = if settings.to_ascii_lowercase().lines().any(is_sha256) { 32 } else { 20 };
         let beneath = root.strip_prefix(&self.top).unwrap_or(root);
         let mut tracked = Vec::new();
-        let mut keep = |name: &[u8], kind| {
+        let mut keep = |name: &[u8], kind, _: &[u8]| {
             let relative = Path::new(OsStr::from_bytes(name)).strip_prefix(beneath);
             if let Some(relative) = relative.ok().filter(|path| !path.as_os_str().is_empty()) {
                 tracked.push((relative.to_owned(), kind));
             }
         };
-        read_index(&index, hash_bytes, &mut keep).ok_or_else(|| {
-            io::Error::other("git's index is damaged, split or of a later format")
-        })?;
+        self.index(disk, &mut keep)?;
         tracked.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(tracked)
+    }
+
+    /// The hash that each plain file would be restored to. The index stands in for the last commit
+    /// while nothing is staged.
+    pub fn hashes(&self, disk: &dyn Disk, from: Restored) -> Option<HashMap<PathBuf, Vec<u8>>> {
+        let mut hashes = HashMap::new();
+        let mut keep = |name: &[u8], kind, hash: &[u8]| {
+            // A conflict gives one name several entries.
+            let entry = hashes.entry(self.top.join(OsStr::from_bytes(name)));
+            let hash = if kind == Kind::File { hash.to_vec() } else { Vec::new() };
+            entry.and_modify(Vec::clear).or_insert(hash);
+        };
+        let is_committed = self.index(disk, &mut keep).ok()?;
+        (is_committed || from == Restored::FromIndex).then_some(hashes)
+    }
+
+    /// Whether nothing has been staged since the index was last made into a tree or read from one.
+    fn index(&self, disk: &dyn Disk, keep: &mut Keep) -> io::Result<bool> {
+        let index = match disk.read(&self.git_folder.join("index"), limits::GIT_INDEX_BYTES) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
+            read => read?,
+        };
+        let settings = text(disk, &self.shared_file(disk, "config")).unwrap_or_default();
+        let is_sha256 = |line: &str| line.contains("objectformat") && line.contains("sha256");
+        let hash_bytes = if settings.to_ascii_lowercase().lines().any(is_sha256) { 32 } else { 20 };
+        read_index(&index, hash_bytes, keep)
+            .ok_or_else(|| io::Error::other("git's index is damaged, split or of a later format"))
     }
 }
 
@@ -105,11 +128,7 @@ fn text(disk: &dyn Disk, file: &Path) -> Option<String> {
 }
 
 /// Versions 2 to 4 of gitformat-index(5).
-fn read_index(
-    mut bytes: &[u8],
-    hash_bytes: usize,
-    keep: &mut dyn FnMut(&[u8], Kind),
-) -> Option<()> {
+fn read_index(mut bytes: &[u8], hash_bytes: usize, keep: &mut Keep) -> Option<bool> {
     let number = |field: &[u8]| field.iter().fold(0, |sum, &byte| sum << 8 | usize::from(byte));
     let signature = bytes.split_off(..4)?;
     let (version, count) = (number(bytes.split_off(..4)?), number(bytes.split_off(..4)?));
@@ -119,7 +138,8 @@ fn read_index(
     let mut name = Vec::new();
     for _ in 0..count {
         let before = bytes.len();
-        let mode = number(bytes.split_off(..40 + hash_bytes)?.get(24..28)?);
+        let mode = number(bytes.split_off(..40)?.get(24..28)?);
+        let hash = bytes.split_off(..hash_bytes)?;
         if number(bytes.split_off(..2)?) & 0x4000 != 0 {
             bytes.split_off(..2)?;
         }
@@ -131,17 +151,21 @@ fn read_index(
         if name.len() > 4096 {
             return None;
         }
-        keep(&name, if mode >> 12 == 0o12 { Kind::Link } else { Kind::File });
+        keep(&name, if mode >> 12 == 0o12 { Kind::Link } else { Kind::File }, hash);
     }
-    // A split index keeps most of its entries in another file.
+    let mut has_tree = false;
     while bytes.len() > hash_bytes {
-        if bytes.split_off(..4)? == b"link" {
-            return None;
+        let (signature, length) = (bytes.split_off(..4)?, number(bytes.split_off(..4)?));
+        let extension = bytes.split_off(..length)?;
+        match signature {
+            // A split index keeps most of its entries in another file.
+            b"link" => return None,
+            // The top folder comes first, with a count of -1 once anything is staged.
+            b"TREE" => has_tree = matches!(extension, [0, b'0'..=b'9', ..]),
+            _ => {}
         }
-        let length = number(bytes.split_off(..4)?);
-        bytes.split_off(..length)?;
     }
-    Some(())
+    Some(has_tree)
 }
 
 fn offset(bytes: &mut &[u8]) -> Option<usize> {
