@@ -2,6 +2,11 @@
 //!
 //! With the path of a `leastwise` binary as its argument, it times the whole `exec` command too.
 
+#[path = "../../crates/leastwise-gateway/src/sandbox/launch.rs"]
+mod launch;
+#[path = "../../crates/leastwise-gateway/src/sandbox/unguarded.rs"]
+mod unguarded;
+
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,9 +15,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use leastwise_bench::percentile;
 use leastwise_core::policy::Places;
-use leastwise_core::sandbox::{self, Bounds};
-use leastwise_core::{Call, Policy, RealDisk, plan_start};
-use leastwise_sandbox::{Ending, Spec};
+use leastwise_core::{Call, Policy, RealDisk, plan_start, sandbox};
+use leastwise_sandbox::Ending;
 
 const PROGRAM: &str = "/bin/true";
 const POLICY: &str = "allow.files = ['.']\ndeny.files = ['**/.env*']";
@@ -97,26 +101,13 @@ fn sandboxed(policy: &Policy) -> Result<()> {
     let call = Call::default();
     let footprint = plan_start(policy, &call, &[PROGRAM.into()], &RealDisk).footprint();
     let bounds = sandbox::bounds(policy, &call, &footprint, &Default::default(), &RealDisk);
-    let Bounds {
-        cwd, home, home_files, env, readable, writable, hidden, read_only, reserved, ..
-    } = bounds.map_err(anyhow::Error::msg)?;
-    ensure!(hidden.iter().any(|path| path.ends_with(".env")), "the denied file was missed");
-    let spec = Spec {
-        argv: vec![PROGRAM.into()],
-        env: env.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
-        cwd,
-        home,
-        home_files,
-        readable,
-        writable,
-        hidden,
-        read_only,
-        reserved,
-        proxy: true,
-        ..Spec::default()
-    };
+    let bounds = bounds.map_err(anyhow::Error::msg)?;
+    ensure!(bounds.hidden.iter().any(|path| path.ends_with(".env")), "the denied file was missed");
     let null = || File::open("/dev/null").map(Into::into);
-    let ending = leastwise_sandbox::spawn(&spec, [null()?, null()?, null()?])?.wait(None)?;
+    let (child, unguarded) =
+        launch::launch(bounds, vec![PROGRAM.into()], &[], [null()?, null()?, null()?])?;
+    let ending = child.wait(None)?;
+    ensure!(unguarded.set_aside(false).is_empty(), "something was set aside");
     ensure!(ending == Ending::Exited(0), "it ended with {ending:?}");
     Ok(())
 }

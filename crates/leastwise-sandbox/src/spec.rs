@@ -26,6 +26,9 @@ pub struct Spec {
     pub writable: Vec<PathBuf>,
     /// Cannot be read, changed or moved. A final link is itself hidden, not its target.
     pub hidden: Vec<PathBuf>,
+    /// Hidden files, named with no link, that must look like plain ones. The others look like
+    /// devices, which programs that load a file if there is one pass over.
+    pub looked_at: Vec<PathBuf>,
     /// Cannot be changed or moved, and neither can a link that leads there. Alone among the
     /// restrictions, it yields to a `writable` path that lies beneath it.
     pub read_only: Vec<PathBuf>,

@@ -1,9 +1,9 @@
 //! Runs a permit's program in the sandbox that its policy implies, with the proxy beside it.
 
+mod launch;
 mod proxy;
 mod unguarded;
 
-use std::fs::{self, OpenOptions};
 use std::io::{self, PipeReader};
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
@@ -11,9 +11,9 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use leastwise::{Gate, Permit};
-use leastwise_core::sandbox::{Bounds, Variables};
+use leastwise_core::sandbox::Variables;
 use leastwise_core::text::visible;
-use leastwise_sandbox::{Child, Error, Layer, Spec};
+use leastwise_sandbox::{Child, Error};
 pub use leastwise_sandbox::{Ending, Handle, Output};
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
@@ -70,10 +70,7 @@ pub async fn start(
     let started = spawn_blocking(move || {
         let mut bounds = bounds(&own_variables()).map_err(StartError::Refused)?;
         bounds.env.extend(variables);
-        make_room(&bounds);
-        let unguarded = Unguarded::new(&bounds);
-        let spec = Spec { argv, ..spec(bounds, &accepted) };
-        let mut child = leastwise_sandbox::spawn(&spec, stdio)?;
+        let (mut child, unguarded) = launch::launch(bounds, argv, &accepted, stdio)?;
         Ok::<_, StartError>(Running { listener: child.take_proxy(), child, unguarded })
     });
     let running = started.await.map_err(|error| StartError::Refused(error.to_string()))??;
@@ -171,38 +168,4 @@ impl From<Error> for StartError {
 fn own_variables() -> Variables {
     let text = |text: std::ffi::OsString| text.into_string().ok();
     std::env::vars_os().filter_map(|(name, value)| text(name).zip(text(value))).collect()
-}
-
-/// If one cannot be made, the program meets the same obstacle and reports it.
-fn make_room(bounds: &Bounds) {
-    for folder in &bounds.make_folders {
-        let _ = fs::create_dir_all(folder);
-    }
-    for file in &bounds.make_files {
-        let _ = OpenOptions::new().write(true).create_new(true).open(file);
-    }
-}
-
-fn spec(bounds: Bounds, accepted: &[&str]) -> Spec {
-    let Bounds {
-        cwd, home, home_files, env, readable, writable, hidden, read_only, reserved, ..
-    } = bounds;
-    Spec {
-        argv: Vec::new(),
-        env: env.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
-        cwd,
-        home,
-        home_files,
-        readable,
-        writable,
-        hidden,
-        read_only,
-        reserved,
-        proxy: true,
-        unconfined_unix_sockets: accepted.contains(&"socket-scoping"),
-        accept_missing: Layer::ALL
-            .into_iter()
-            .filter(|layer| accepted.contains(&layer.name()))
-            .collect(),
-    }
 }

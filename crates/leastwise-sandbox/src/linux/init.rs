@@ -108,8 +108,7 @@ impl Init<'_> {
         process::set_dumpable_behavior(DumpableBehavior::NotDumpable).map_err(&confining)?;
         let root = Root::build(self.view)?;
         self.add_rules().map_err(&confining)?;
-        let mount_table =
-            open(c"/proc/self/mounts", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+        let mount_table = mounts::open_table();
         // What went before the table was open raises no event.
         root.covers(&self.view.reserved).map_err(&confining)?;
         Ok((root, mount_table.map_err(&confining)?))

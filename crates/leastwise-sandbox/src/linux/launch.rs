@@ -9,11 +9,11 @@ use std::os::unix::net::UnixStream;
 
 use rustix::io::{Errno, read, write};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::program::Program;
 use super::report::{self, Failure, Stage};
-use super::{checked, network};
+use super::{checked, mounts, network};
 
 const STACK_BYTES: usize = 64 << 10;
 
@@ -24,7 +24,8 @@ struct Shared<'a> {
     link: [RawFd; 2],
 }
 
-/// Starts the program once `prepare` has succeeded. The new process reports its own failures.
+/// Starts the program once `prepare` has built its root, and the host's is gone.
+/// The new process reports its own failures.
 pub fn launch<T>(
     program: &Program,
     control: &UnixStream,
@@ -48,6 +49,10 @@ pub fn launch<T>(
 
     let prepared = prepare();
     let _ = write(&link, &[prepared.is_ok().into()]);
+    let prepared = prepared.and_then(|prepared| {
+        let detached = mounts::detach_host().inspect_err(|_| _ = kill_process(pid, Signal::KILL));
+        detached.map(|()| prepared).map_err(Stage::Root.failed())
+    });
     // The far end closes at `execve` or at exit.
     while read(&link, &mut [0]) == Err(Errno::INTR) {}
     Ok((pid, prepared?))
@@ -77,5 +82,6 @@ fn become_program(shared: &Shared) -> Result<Infallible, Option<Failure>> {
     if read(link, &mut ready) != Ok(1) || ready == [0] {
         return Err(None);
     }
+    mounts::await_detachment().map_err(Stage::Confine.failed())?;
     Ok(shared.program.execute()?)
 }

@@ -24,7 +24,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::thread;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, WaitOptions, waitpid};
@@ -40,6 +41,7 @@ use crate::{Child, Error, Kernel, Layer, Missing, Spec};
 
 /// Below the range that the kernel hands out, and no common server's default.
 const PROXY_PORT: u16 = 31280;
+const REAPER_STACK_BYTES: usize = 128 << 10;
 
 pub fn kernel() -> Kernel {
     Kernel { namespaces: Ok(()), landlock: landlock::version(), seccomp: seccomp::available() }
@@ -113,15 +115,23 @@ fn grant_bare(ruleset: &Ruleset, spec: &Spec, around: &Surroundings) -> io::Resu
     Ok(())
 }
 
-/// After an orderly end only the kernel's own tidying is left, which nobody need wait for.
+/// After an orderly end only the kernel's own tidying is left, which nobody need wait for. That
+/// includes closing the removed placeholders, which frees their blocks on the disk.
 fn reap(init: Pid, view: Arc<View>, orderly: bool) {
-    let finish = move || {
+    let finish = move |view: Arc<View>| {
         while matches!(waitpid(Some(init), WaitOptions::empty()), Err(Errno::INTR)) {}
         // Placeholders must outlast every process that they hold back.
         drop(view);
     };
-    if !orderly || std::thread::Builder::new().spawn(finish.clone()).is_err() {
-        finish();
+    let (hand_over, handed) = mpsc::sync_channel(1);
+    if orderly {
+        let thread = thread::Builder::new().stack_size(REAPER_STACK_BYTES);
+        let _ = thread.spawn(move || handed.recv().map(finish));
+    } else {
+        drop(handed);
+    }
+    if let Err(mpsc::SendError(view)) = hand_over.send(view) {
+        finish(view);
     }
 }
 

@@ -3,6 +3,7 @@
 use std::ffi::{CStr, CString};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{
     self, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatxAttributes, StatxFlags,
 };
@@ -21,6 +22,8 @@ use super::view::{Action, Step, View};
 const WORKSHOP: &CStr = c"/proc";
 /// A folder that nobody may enter, to lay over hidden ones.
 pub const SEALED: &CStr = c"/dev/.sealed";
+/// An empty file that nobody may open.
+pub const BLANK: &CStr = c"/dev/.blank";
 
 const PLAIN: MountAttrFlags =
     MountAttrFlags::MOUNT_ATTR_NOSUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
@@ -29,7 +32,8 @@ const READ_ONLY: MountAttrFlags = PLAIN.union(MountAttrFlags::MOUNT_ATTR_RDONLY)
 pub struct Root(OwnedFd);
 
 impl Root {
-    /// Builds the view and moves this process into it, with no way back.
+    /// Builds the view and moves this namespace's processes into it. The host's tree still lies
+    /// over it, until [`detach_host`].
     pub fn build(view: &View) -> Result<Self, Failure> {
         let (host, root) = Self::begin().map_err(Stage::Root.failed())?;
         let mask = umask(Mode::empty());
@@ -38,7 +42,7 @@ impl Root {
             root.take(step, host.as_fd()).map_err(stage.failed())?;
         }
         umask(mask);
-        Self::enter().map_err(Stage::Root.failed())?;
+        pivot_root(c".", c".").map_err(Stage::Root.failed())?;
         Ok(root)
     }
 
@@ -47,7 +51,9 @@ impl Root {
     pub fn restrict(&self, view: &View) -> Result<(), Errno> {
         self.covers(&view.vacant)?;
         for step in &view.steps {
-            if matches!(step.action, Action::Hide | Action::Protect) && !self.is_mount(&step.path) {
+            if matches!(step.action, Action::Hide | Action::Blank | Action::Protect)
+                && !self.is_mount(&step.path)
+            {
                 self.take(step, self.0.as_fd())?;
             }
         }
@@ -71,12 +77,6 @@ impl Root {
         Ok((host, Self(root)))
     }
 
-    fn enter() -> Result<(), Errno> {
-        pivot_root(c".", c".")?;
-        mount::unmount(c".", UnmountFlags::DETACH)?;
-        chdir(c"/")
-    }
-
     fn take(&self, Step { action, path: absolute }: &Step, host: BorrowedFd) -> Result<(), Errno> {
         let (root, path) = (self.0.as_fd(), relative(absolute));
         let frozen = MountAttrFlags::MOUNT_ATTR_RDONLY | MountAttrFlags::MOUNT_ATTR_NOSUID;
@@ -88,7 +88,8 @@ impl Root {
             Action::File(content) => {
                 let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
                 if content.is_empty() {
-                    return fs::mknodat(root, path, FileType::RegularFile, Mode::RUSR, 0);
+                    let mode = if **absolute == *BLANK { Mode::empty() } else { Mode::RUSR };
+                    return fs::mknodat(root, path, FileType::RegularFile, mode, 0);
                 }
                 let file = fs::openat(root, path, flags, Mode::from_raw_mode(0o644))?;
                 rustix::io::write(file, content.as_bytes()).map(drop)
@@ -107,18 +108,19 @@ impl Root {
                 mount::mount(c"proc", path, c"proc", flags, c"hidepid=ptraceable")
             }
             Action::Terminals => mount::mount(c"devpts", path, c"devpts", inert, c"ptmxmode=666"),
-            Action::Hide | Action::Pin => unless_gone(self.cover(path)),
+            Action::Hide | Action::Pin => unless_gone(self.cover(path, c"/dev/null")),
+            Action::Blank => unless_gone(self.cover(path, BLANK)),
             Action::Protect => {
                 unless_gone(find(root, path).and_then(|it| bind(&it, &it, READ_ONLY)))
             }
         }
     }
 
-    /// A file is covered by a device on a mount that forbids devices, which not even root can open.
-    fn cover(&self, path: &CStr) -> Result<(), Errno> {
+    /// The mount forbids devices, so not even root can open a file that is covered by one.
+    fn cover(&self, path: &CStr, for_file: &CStr) -> Result<(), Errno> {
         let target = find(self.0.as_fd(), path)?;
         let is_folder = FileType::from_raw_mode(fs::fstat(&target)?.st_mode) == FileType::Directory;
-        let cover = relative(if is_folder { SEALED } else { c"/dev/null" });
+        let cover = relative(if is_folder { SEALED } else { for_file });
         bind(&find(self.0.as_fd(), cover).map_err(|_| Errno::IO)?, &target, READ_ONLY)
     }
 
@@ -126,6 +128,26 @@ impl Root {
         fs::statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty())
             .is_ok_and(|found| found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
     }
+}
+
+/// The tree is gone at once, but the call then waits for every processor, which can be long.
+pub fn detach_host() -> Result<(), Errno> {
+    mount::unmount(c".", UnmountFlags::DETACH)
+}
+
+/// Returns once [`detach_host`] has taken effect. Until then, `..` leads from the root to the host.
+pub fn await_detachment() -> Result<(), Errno> {
+    let device = |path| fs::stat(path).map(|found| found.st_dev);
+    let table = open_table()?;
+    while device(c"/..")? != device(c"/")? {
+        poll(&mut [PollFd::new(&table, PollFlags::PRI)], None)?;
+    }
+    Ok(())
+}
+
+/// It signals each later change to the mounts.
+pub fn open_table() -> Result<OwnedFd, Errno> {
+    fs::open(c"/proc/self/mounts", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())
 }
 
 /// Takes away the writable areas, since a placeholder cannot be removed from under our own mounts.

@@ -1,10 +1,12 @@
 //! The parts of the tree that a program can reach at all.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::limits::Limits;
+use super::paths::{ancestors, parent};
 use crate::Spec;
 use crate::linux::baseline;
 use crate::linux::placeholder::Placeholder;
@@ -25,7 +27,7 @@ pub enum Area {
 /// Every path in here is free of links.
 #[derive(Default)]
 pub struct Areas {
-    areas: BTreeMap<PathBuf, Area>,
+    areas: BTreeMap<OsString, Area>,
     /// The areas that are not folders.
     pub files: BTreeSet<PathBuf>,
     /// The links by which the areas were named.
@@ -39,12 +41,13 @@ pub struct Areas {
 impl Areas {
     pub fn new(spec: &Spec, limits: &mut Limits) -> Self {
         let mut this = Self::default();
-        let mut wanted: BTreeMap<_, _> = PRIVATE.map(|path| (path.into(), Area::Private)).into();
+        let mut wanted: BTreeMap<OsString, _> =
+            PRIVATE.map(|path| (path.into(), Area::Private)).into();
         this.cwd = this.locate(&mut limits.tracer, &spec.cwd);
         this.home =
             this.locate(&mut limits.tracer, spec.home.as_deref().unwrap_or(Path::new("/tmp")));
         if this.home.parent().is_some() && !is_kernels(&this.home) {
-            wanted.insert(this.home.clone(), Area::Private);
+            wanted.insert(this.home.clone().into(), Area::Private);
         }
 
         let system = baseline::readable().into_iter().map(|path| (path, Area::System));
@@ -72,30 +75,34 @@ impl Areas {
                 this.files.insert(trace.reached.clone());
             }
             this.links.extend(trace.links);
-            wanted.entry(trace.reached).and_modify(|had| *had = area.max(*had)).or_insert(area);
+            wanted
+                .entry(trace.reached.into())
+                .and_modify(|had| *had = area.max(*had))
+                .or_insert(area);
         }
         for island in limits.islands.iter().filter(|island| !limits.hides(island)) {
-            if island.ancestors().any(|above| wanted.get(above) == Some(&Area::Write)) {
-                wanted.insert(island.clone(), Area::Read);
+            if ancestors(island).any(|above| wanted.get(above) == Some(&Area::Write)) {
+                wanted.insert(island.into(), Area::Read);
             }
         }
         // Parents come first, and a child that adds nothing to them is left out.
         for (path, area) in wanted {
+            let path = PathBuf::from(path);
             let writes_more = area == Area::Write && this.kind(&path) != Some(Area::Write);
             if writes_more || limits.islands.contains(&path) || !this.shows_host(&path) {
-                this.areas.insert(path, area);
+                this.areas.insert(path.into(), area);
             }
         }
         this
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Path, Area)> {
-        self.areas.iter().map(|(path, area)| (path.as_path(), *area))
+        self.areas.iter().map(|(path, area)| (Path::new(path), *area))
     }
 
     /// The kind of the innermost area that holds `path`.
     pub fn kind(&self, path: &Path) -> Option<Area> {
-        path.ancestors().find_map(|ancestor| self.areas.get(ancestor)).copied()
+        ancestors(path).find_map(|ancestor| self.areas.get(ancestor)).copied()
     }
 
     pub fn shows_host(&self, path: &Path) -> bool {
@@ -104,13 +111,13 @@ impl Areas {
 
     /// Whether the program could create, rename or remove this name.
     pub fn can_replace(&self, path: &Path) -> bool {
-        path.parent().is_some_and(|parent| self.kind(parent) == Some(Area::Write))
+        parent(path).is_some_and(|parent| self.kind(parent) == Some(Area::Write))
     }
 
     fn locate(&mut self, tracer: &mut Tracer, path: &Path) -> PathBuf {
         let trace = tracer.trace(path, true);
         if !trace.exists() {
-            return path.to_owned();
+            return path.components().collect();
         }
         self.links.extend(trace.links);
         trace.reached

@@ -1,11 +1,13 @@
 //! What is hidden or kept from change inside the areas.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::io;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use super::areas::{Area, Areas};
+use super::paths::{ancestors, parent};
 use crate::Spec;
 use crate::linux::baseline;
 use crate::linux::placeholder::Placeholder;
@@ -13,8 +15,8 @@ use crate::linux::trace::{End, Trace, Tracer};
 
 #[derive(Default)]
 pub struct Limits {
-    hidden: BTreeSet<PathBuf>,
-    read_only: BTreeSet<PathBuf>,
+    hidden: BTreeSet<OsString>,
+    read_only: BTreeSet<OsString>,
     /// Links that lead to any of them, which must go on doing so.
     links: BTreeSet<PathBuf>,
     /// Read-only folders with a writable path beneath them. Each is an area of its own.
@@ -32,7 +34,7 @@ impl Limits {
             let trace = this.trace(path, false);
             // Its owner could open a closed folder, so the folder is hidden in its place.
             if trace.exists() || trace.end == End::Blocked && trace.reached.is_dir() {
-                this.hidden.insert(trace.reached);
+                this.hidden.insert(trace.reached.into());
             }
         }
         let writable: BTreeSet<_> =
@@ -47,7 +49,7 @@ impl Limits {
                 _ if yields && after.next().is_some_and(|next| next.starts_with(&reached)) => {
                     this.islands.insert(reached)
                 }
-                _ => this.read_only.insert(reached),
+                _ => this.read_only.insert(reached.into()),
             };
         }
         this
@@ -89,7 +91,7 @@ impl Limits {
                         Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => break,
                         // Nothing can be made there now, and the program must not change that.
                         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                            self.read_only.insert(parent.to_owned());
+                            self.read_only.insert(parent.into());
                             break;
                         }
                         Err(error) => {
@@ -127,7 +129,7 @@ impl Limits {
     }
 
     fn freeze(&mut self, reserved: &Path) {
-        self.read_only.insert(reserved.to_owned());
+        self.read_only.insert(reserved.into());
         self.reserved.insert(reserved.to_owned());
     }
 
@@ -138,11 +140,11 @@ impl Limits {
     }
 }
 
-fn covers(set: &BTreeSet<PathBuf>, path: &Path) -> bool {
-    path.ancestors().any(|ancestor| set.contains(ancestor))
+fn covers(set: &BTreeSet<OsString>, path: &Path) -> bool {
+    ancestors(path).any(|ancestor| set.contains(ancestor))
 }
 
-fn outermost(set: &BTreeSet<PathBuf>) -> impl Iterator<Item = &Path> {
-    let paths = set.iter().map(PathBuf::as_path);
-    paths.filter(|path| path.parent().is_none_or(|parent| !covers(set, parent)))
+fn outermost(set: &BTreeSet<OsString>) -> impl Iterator<Item = &Path> {
+    let paths = set.iter().map(Path::new);
+    paths.filter(|path| parent(path).is_none_or(|parent| !covers(set, parent)))
 }

@@ -2,16 +2,18 @@
 
 mod areas;
 mod limits;
+mod paths;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{CString, OsStr};
+use std::ffi::{CString, OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use self::areas::{Area, Areas};
 use self::limits::Limits;
-use super::mounts::SEALED;
+use self::paths::{ancestors, parent};
+use super::mounts::{BLANK, SEALED};
 use super::placeholder::Placeholder;
 use super::{baseline, c_string};
 use crate::Spec;
@@ -64,6 +66,8 @@ pub enum Action {
     /// Makes a name a mount point, which cannot be renamed or removed.
     Pin,
     Hide,
+    /// Hides a file, and leaves it looking like a plain one.
+    Blank,
     Protect,
 }
 
@@ -75,7 +79,8 @@ impl View {
         let mut placeholders = limits.reserve(spec, &areas)?;
         placeholders.append(&mut areas.placeholders);
 
-        let mut steps: Vec<_> = skeleton(spec, &areas)?.into_iter().collect();
+        let skeleton = skeleton(spec, &areas)?.into_iter();
+        let mut steps: Vec<_> = skeleton.map(|(path, action)| (path.into(), action)).collect();
         let system = areas.iter().filter(|(_, area)| *area == Area::System).map(|(path, _)| path);
         let devices = baseline::DEVICES.map(Path::new);
         steps.extend(system.chain(devices).map(|path| (path.into(), Action::System)));
@@ -84,7 +89,9 @@ impl View {
         steps.extend(baseline::HOST_PROC_FILES.map(|file| (file.into(), Action::Hide)));
         steps.extend(grants(&areas, &limits.pins(&areas)));
         steps.extend(limits.read_only(&areas).map(|path| (path.into(), Action::Protect)));
-        steps.extend(limits.hidden(&areas).map(|path| (path.into(), Action::Hide)));
+        let looked_at: BTreeSet<_> = spec.looked_at.iter().map(PathBuf::as_path).collect();
+        let cover = |path| if looked_at.contains(path) { Action::Blank } else { Action::Hide };
+        steps.extend(limits.hidden(&areas).map(|path| (path.into(), cover(path))));
         if steps.len() > MAX_STEPS {
             return Err(io::Error::other(format!("it needs more than {MAX_STEPS} mounts")));
         }
@@ -120,7 +127,7 @@ impl View {
         let Some(Step { action, path }) = self.steps.get(step) else { return "mount".into() };
         let verb = match action {
             Action::Pin | Action::Protect => "protect",
-            Action::Hide => "hide",
+            Action::Hide | Action::Blank => "hide",
             _ => "provide",
         };
         format!("{verb} {:?} in the sandbox", path.to_string_lossy())
@@ -128,7 +135,7 @@ impl View {
 }
 
 /// What the new root itself holds: something for each mount to sit on, and the links to them.
-fn skeleton(spec: &Spec, areas: &Areas) -> io::Result<BTreeMap<PathBuf, Action>> {
+fn skeleton(spec: &Spec, areas: &Areas) -> io::Result<BTreeMap<OsString, Action>> {
     // A write beside a granted folder should fail rather than vanish. Tools need that in a home.
     let folder = |path: &Path| match areas.kind(path) {
         Some(Area::Private) if path.starts_with(&areas.home) && spec.home.is_some() => 0o755,
@@ -141,6 +148,9 @@ fn skeleton(spec: &Spec, areas: &Areas) -> io::Result<BTreeMap<PathBuf, Action>>
         ("/etc/hosts".into(), Action::File(baseline::hosts_file())),
     ];
     wanted.extend(baseline::DEVICES.map(|device| (PathBuf::from(device), empty())));
+    if !spec.looked_at.is_empty() {
+        wanted.push((OsStr::from_bytes(BLANK.to_bytes()).into(), empty()));
+    }
     for (link, target) in DEVICE_LINKS {
         wanted.push((link.into(), Action::Link(c_string(target)?)));
     }
@@ -155,20 +165,20 @@ fn skeleton(spec: &Spec, areas: &Areas) -> io::Result<BTreeMap<PathBuf, Action>>
         wanted.push((path.into(), Action::Folder(folder(path))));
     }
     for (name, content) in &spec.home_files {
-        wanted.push((areas.home.join(name), Action::File(content.clone())));
+        wanted.push((areas.home.join(name).components().collect(), Action::File(content.clone())));
     }
 
     let mut skeleton = BTreeMap::new();
     for (path, action) in wanted {
-        if path.parent().is_none_or(|parent| areas.shows_host(parent)) {
+        if parent(&path).is_none_or(|parent| areas.shows_host(parent)) {
             continue;
         }
-        for parent in path.ancestors().skip(1).filter(|parent| parent.parent().is_some()) {
+        for parent in ancestors(&path).skip(1).filter(|parent| *parent != "/") {
             if !skeleton.contains_key(parent) {
-                skeleton.insert(parent.to_owned(), Action::Folder(folder(parent)));
+                skeleton.insert(parent.to_owned(), Action::Folder(folder(parent.as_ref())));
             }
         }
-        skeleton.entry(path).or_insert(action);
+        skeleton.entry(path.into()).or_insert(action);
     }
     Ok(skeleton)
 }
