@@ -33,7 +33,17 @@ fn make_room(bounds: &Bounds) {
 
 fn spec(bounds: Bounds, argv: Vec<OsString>, accepted: &[&str]) -> Spec {
     let Bounds {
-        cwd, home, home_files, env, readable, writable, hidden, read_only, reserved, ..
+        cwd,
+        home,
+        home_files,
+        env,
+        readable,
+        writable,
+        hidden,
+        looked_at,
+        read_only,
+        reserved,
+        ..
     } = bounds;
     Spec {
         argv,
@@ -44,7 +54,7 @@ fn spec(bounds: Bounds, argv: Vec<OsString>, accepted: &[&str]) -> Spec {
         readable,
         writable,
         hidden,
-        looked_at: Vec::new(),
+        looked_at,
         read_only,
         reserved,
         proxy: true,

@@ -42,6 +42,18 @@ fn what_analysis_cannot_see_is_held_by_the_kernel() {
 }
 
 #[test]
+fn a_denied_file_can_be_asked_about_and_a_temporary_one_needs_no_rule() {
+    let session = project("allow.files = ['.']\ndeny.read = ['**/.env']");
+    session.host("echo hunter2 >.env; printf '#!/bin/bash\ncat .env; true' >tool; chmod +x tool");
+    let mut client = Client::open(&session, LEGACY, &[]);
+    let printed = output(&mut client, "[ -f .env ] && echo there && ./tool");
+    assert!(printed.starts_with("there\n") && printed.contains("Permission denied"), "{printed}");
+    assert!(!printed.contains("hunter2"), "{printed}");
+    let command = r#"d=$(mktemp -d) && echo a >"$d/a" && mv "$d/a" kept && cat kept"#;
+    assert_eq!(output(&mut client, command), "a\n");
+}
+
+#[test]
 fn bash_reads_no_start_up_file_and_a_reader_sees_no_placeholder() {
     let session = project("allow.files = ['..']");
     session.host("echo 'echo started' | tee ../home/.{bashrc,bash_profile,profile}");
