@@ -4,7 +4,7 @@ use std::sync::Arc;
 use Builtin::SendEmail;
 use rustls::ServerConfig;
 
-use super::loopback::{Peer, Server, identity};
+use super::loopback::{Peer, Server};
 use super::*;
 
 const RULES: &str = "allow.email = ['*@corp.example']\n[smtp]\nfrom = 'Agent <agent@corp.example>'";
@@ -143,13 +143,13 @@ async fn the_login_goes_only_over_trusted_tls() {
     if rerun_with(&[("SSL_CERT_FILE", roots.path().to_str().unwrap()), ("PASSWORD", "sesame")]) {
         return;
     }
-    let (trusted, certificate) = identity();
+    let (trusted, certificate) = super::loopback::identity();
     fs::write(env::var_os("SSL_CERT_FILE").unwrap(), certificate).unwrap();
     let relays = [
         ("starttls", Some(trusted.clone()), true),
         ("tls", Some(trusted), true),
-        ("starttls", Some(identity().0), false),
-        ("tls", Some(identity().0), false),
+        ("starttls", Some(super::loopback::identity().0), false),
+        ("tls", Some(super::loopback::identity().0), false),
         ("starttls", None, false),
     ];
     for (security, config, works) in relays {

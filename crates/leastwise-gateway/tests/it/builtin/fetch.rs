@@ -1,6 +1,6 @@
 use Builtin::FetchUrl;
 
-use super::loopback::{Peer, Server, identity};
+use super::loopback::{Peer, Server};
 use super::*;
 
 /// `/go?URL` redirects to URL, and `/hops/N` redirects N times.
@@ -161,7 +161,7 @@ async fn https_needs_a_trusted_certificate_for_the_name() {
         return;
     }
     let trust = |pem| fs::write(env::var_os("SSL_CERT_FILE").unwrap(), pem).unwrap();
-    let (config, certificate) = identity();
+    let (config, certificate) = super::loopback::identity();
     let server = Server::start(move |peer| {
         peer.start_tls(&config);
         web(peer)
@@ -169,7 +169,7 @@ async fn https_needs_a_trusted_certificate_for_the_name() {
     let [named, numbered] =
         ["localhost", "127.0.0.1"].map(|host| format!("https://{host}:{}", server.port));
     let project = Project::new(&format!("allow.fetch = ['{named}', '{numbered}']"));
-    trust(identity().1);
+    trust(super::loopback::identity().1);
     assert_fails(project.fetch(named.clone()).await, "certificate");
     trust(certificate);
     assert_fails(project.fetch(numbered).await, "certificate");

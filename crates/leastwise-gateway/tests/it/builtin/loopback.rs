@@ -84,6 +84,10 @@ impl Peer {
 }
 
 /// A new identity for `localhost`, and its certificate in PEM.
+#[cfg_attr(
+    not(target_os = "linux"),
+    expect(dead_code, reason = "only Linux lets a test add trust")
+)]
 pub fn identity() -> (Arc<ServerConfig>, String) {
     let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
     let config =
