@@ -5,7 +5,7 @@ mod holding;
 mod notify;
 mod once;
 #[path = "../../../../../tests/support/postgres.rs"]
-mod postgres;
+pub mod postgres;
 mod terminal;
 
 use serde_json::{Value, json};

@@ -3,10 +3,8 @@
 use leastwise::{Gate, Options, Revocation};
 
 use super::{READS, Serving, eventually};
+use crate::approvals::postgres;
 use crate::project::Project;
-
-#[path = "../../../../../tests/support/postgres.rs"]
-mod postgres;
 
 #[test]
 #[ignore = "needs PostgreSQL"]
