@@ -33,9 +33,10 @@ function rotate() {
     scopes: ["openid", "offline_access", ...SCOPES],
     // Clients register with the scopes that they first want, and would be held to those.
     extraClientMetadata: { properties: ["scope"], validator: (_, key, __, all) => void delete all[key] },
-    findAccount: (_, accountId) => ({ accountId, claims: () => ({ sub: accountId }) }),
+    findAccount: (_, accountId) => ({ accountId, claims: () => ({ sub: accountId, org_id: "acme" }) }),
+    claims: { openid: ["sub", "org_id"] },
     extraTokenClaims: () => ({ org_id: "acme" }),
-    ttl: { AccessToken: 600, Grant: 600, Interaction: 600, RefreshToken: 600, Session: 600 },
+    ttl: { AccessToken: 600, Grant: 600, IdToken: 600, Interaction: 600, RefreshToken: 600, Session: 600 },
     features: {
       devInteractions: { enabled: false },
       registration: { enabled: true },
@@ -70,7 +71,7 @@ async function interact(request, response) {
   const { params } = await provider.interactionDetails(request, response);
   const grant = new provider.Grant({ accountId: "ana", clientId: params.client_id });
   grant.addOIDCScope(params.scope);
-  grant.addResourceScope(params.resource, params.scope);
+  if (params.resource) grant.addResourceScope(params.resource, params.scope);
   const result = { login: { accountId: "ana" }, consent: { grantId: await grant.save() } };
   await provider.interactionFinished(request, response, result);
 }

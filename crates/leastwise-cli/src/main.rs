@@ -3,6 +3,7 @@
 mod approvals;
 mod audit;
 mod check;
+mod console;
 mod demo;
 mod doctor;
 mod exec;
@@ -49,6 +50,8 @@ enum Command {
     Serve(serve::Args),
     /// Print a bearer token for `serve`
     Token(token::Args),
+    /// Answer requests and search the log in a browser; prints a one-time link
+    Console(console::Args),
     /// Serve MCP on standard input and output, in front of the policy's servers
     Mcp(mcp::Args),
     /// Guard a coding agent's own tools, from its hooks
@@ -88,6 +91,7 @@ fn main() -> ExitCode {
         Command::Check(args) => check::run(args, &files),
         Command::Serve(args) => serve::run(args, &files),
         Command::Token(args) => token::run(args, &files),
+        Command::Console(args) => console::run(args, &files),
         Command::Mcp(args) => mcp::run(args, &files),
         Command::Hook(args) => Ok(hook::run(&args, &files)),
         Command::Approvals(args) => approvals::run(args, &files),

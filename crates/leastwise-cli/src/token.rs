@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{bail, ensure};
 use jiff::Timestamp;
 use leastwise::Caller;
-use leastwise::identity::SigningKey;
+use leastwise::identity::{Pass, Person, Purpose, SigningKey};
 use leastwise_core::text::quote;
 use secrecy::ExposeSecret;
 
@@ -23,6 +23,9 @@ pub struct Args {
     /// The agent that will hold the token
     #[arg(long)]
     agent: Option<String>,
+    /// For a person, or with no --user for the owner: it answers requests, and calls no tool
+    #[arg(long, conflicts_with_all = ["agent", "profile"])]
+    person: bool,
     /// Print the token with its id and expiry, as JSON
     #[arg(long)]
     json: bool,
@@ -38,10 +41,16 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
     let expires =
         now.checked_add(args.ttl)?.min(caller.principal.valid_until.unwrap_or(Timestamp::MAX));
     ensure!(expires > now, "--valid-until is in the past");
-    let minted = SigningKey::open(&files.state_dir()?)?.mint(&caller, expires)?;
-    let token = minted.token.expose_secret();
+    let key = SigningKey::open(&files.state_dir()?)?;
+    let (token, id) = if args.person {
+        let pass = Pass::new(person(&caller)?, expires);
+        (key.sign(Purpose::Api, &pass)?, pass.id)
+    } else {
+        let minted = key.mint(&caller, expires)?;
+        (minted.token, minted.serial.id.to_string())
+    };
+    let token = token.expose_secret();
     if args.json {
-        let id = minted.serial.id.to_string();
         writeln!(
             io::stdout(),
             "{}",
@@ -51,6 +60,15 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
         writeln!(io::stdout(), "{token}")?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// `None` is the owner of the state folder.
+pub fn person(caller: &Caller) -> anyhow::Result<Option<Person>> {
+    check(caller)?;
+    let leastwise::Principal { user, tenant, scopes, .. } = caller.principal.clone();
+    let is_unnamed = tenant.is_none() && scopes.is_empty();
+    ensure!(user.is_some() || is_unnamed, "a person with a tenant or a scope needs --user too");
+    Ok(user.map(|user| Person { user, tenant, scopes, from_provider: false }))
 }
 
 /// An empty value is usually an unset shell variable.

@@ -102,13 +102,26 @@ pub struct Decision {
     /// The fuller cause, for the log alone.
     #[serde(skip)]
     pub detail: Option<String>,
+    /// The pieces of a command that a person would be asked about, as they are written.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub marks: Vec<String>,
 }
 
 impl Decision {
     #[doc(hidden)]
     pub fn new(verdict: Verdict, code: Code, reason: impl Into<String>) -> Self {
-        let (reason, effects) = (reason.into(), Vec::new());
-        Self { verdict, code, reason, effects, rule: None, undetermined: false, detail: None }
+        let (reason, effects, marks) = (reason.into(), Vec::new(), Vec::new());
+        Self {
+            verdict,
+            code,
+            reason,
+            effects,
+            rule: None,
+            undetermined: false,
+            detail: None,
+            marks,
+        }
     }
 
     #[doc(hidden)]

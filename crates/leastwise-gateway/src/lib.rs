@@ -2,6 +2,7 @@
 
 mod api;
 pub mod builtin;
+pub mod console;
 mod credentials;
 pub mod held;
 pub mod http;

@@ -8,20 +8,27 @@ use crate::{Code, Decision, Effect, Verb, Verdict};
 
 /// Past this, allowed effects are still judged but no longer listed.
 const MAX_LISTED_EFFECTS: usize = 1000;
+const MAX_MARKS: usize = 32;
+const MAX_MARK_BYTES: usize = 4 << 10;
 
 pub(super) struct Findings {
     otherwise: Verdict,
     effects: Vec<Effect>,
     strictest: Option<Decision>,
     undetermined: bool,
+    /// How many findings so far would ask.
+    pub questions: usize,
+    marks: Vec<String>,
 }
 
 impl Findings {
     pub fn new(otherwise: Verdict) -> Self {
-        Self { otherwise, effects: Vec::new(), strictest: None, undetermined: false }
+        let (effects, marks) = (Vec::new(), Vec::new());
+        Self { otherwise, effects, strictest: None, undetermined: false, questions: 0, marks }
     }
 
     pub fn add(&mut self, finding: Decision) {
+        self.questions += usize::from(finding.verdict == Verdict::Ask);
         if self.is_beaten_by(finding.verdict, finding.code) {
             self.strictest = Some(finding);
         }
@@ -37,6 +44,14 @@ impl Findings {
     /// A fault that hides a record or a path from judgement, and so always counts.
     pub fn insist(&mut self, reason: String) {
         self.add(Decision::deny(Code::Argument, reason));
+    }
+
+    /// Notes the text that raised a question.
+    pub fn mark(&mut self, text: &str) {
+        let text = text.split_at(text.floor_char_boundary(MAX_MARK_BYTES)).0;
+        if self.marks.len() < MAX_MARKS && !self.marks.iter().any(|known| known == text) {
+            self.marks.push(text.into());
+        }
     }
 
     /// A faulty argument.
@@ -68,6 +83,7 @@ impl Findings {
             Basis::Unlisted(_) => (Code::Unlisted, None),
         };
         let verdict = ruling.verdict;
+        self.questions += usize::from(verdict == Verdict::Ask);
         let decides = verdict != Verdict::Allow && self.is_beaten_by(verdict, code);
         if decides {
             let reason = format!("{} {} {}", verb.doing(), subject(), explain(verb, ruling));
@@ -100,7 +116,12 @@ impl Findings {
         }
         let allowed = || Decision::new(Verdict::Allow, Code::Allowed, "allowed by the policy");
         let (effects, undetermined) = (self.effects, self.undetermined);
-        Decision { effects, undetermined, ..self.strictest.unwrap_or_else(allowed) }
+        Decision {
+            effects,
+            undetermined,
+            marks: self.marks,
+            ..self.strictest.unwrap_or_else(allowed)
+        }
     }
 }
 

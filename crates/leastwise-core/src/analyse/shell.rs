@@ -16,6 +16,7 @@ impl Judge<'_> {
             programs: &self.policy.programs,
         };
         for effect in leastwise_shell::analyse(command, &context) {
+            let questions = self.findings.questions;
             match effect.action {
                 Action::Run(invocation) => {
                     self.run(&invocation);
@@ -32,6 +33,11 @@ impl Judge<'_> {
                     self.findings.effect(Verb::Env, &name, ruling);
                 }
                 Action::Undetermined(reason) => self.findings.undetermined(reason),
+            }
+            if let Some(text) =
+                command.get(effect.span).filter(|_| self.findings.questions > questions)
+            {
+                self.findings.mark(text);
             }
         }
     }

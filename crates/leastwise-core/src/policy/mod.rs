@@ -28,7 +28,7 @@ pub use secret::{Secret, SecretCommand, SecretSource, SecretText, TokenExchange}
 pub use server::{
     Builtin, Launch, Login, Program, Relay, Remote, Security, Server, Smtp, Transport,
 };
-pub use serving::{Claims, Identity, Limits, Rate};
+pub use serving::{Claims, Identity, Limits, LoginClient, Rate};
 use standalone::Standalone;
 pub use tool::Runner;
 pub(crate) use tool::{Arg, Bound, Limit, Returns, Role, Template, Tool, ToolView};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use url::{Host, Url};
 
-use super::Policy;
+use super::{Policy, SecretText};
 use crate::{Caller, Code};
 
 /// An OpenID Connect provider whose access tokens are accepted.
@@ -20,6 +20,18 @@ pub struct Identity {
     pub scopes: Option<Vec<String>>,
     /// Whether the gate's own tokens are accepted as well.
     pub own_tokens: bool,
+    pub console: Option<LoginClient>,
+}
+
+/// How the console logs a person in with the provider.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct LoginClient {
+    pub client_id: String,
+    pub client_secret: Option<SecretText>,
+    /// Asked for beside `openid`.
+    pub scopes: Vec<String>,
+    /// With this, the claims are those of an access token for it, and not the ID token's.
+    pub resource: Option<String>,
 }
 
 /// The claim that holds each part of a caller, where it is not the usual one.

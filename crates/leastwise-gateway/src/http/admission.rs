@@ -114,7 +114,7 @@ async fn enter(
     Ok((ticket, bytes?))
 }
 
-fn bearer(parts: &Parts) -> Result<&str, Problem> {
+pub(crate) fn bearer(parts: &Parts) -> Result<&str, Problem> {
     let mut query = url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
     if query.any(|(name, _)| name == "access_token") {
         return Err(Problem::no_token(

@@ -12,8 +12,8 @@ mod listener;
 mod metrics;
 mod patience;
 mod problem;
-mod provider;
-mod revocations;
+pub(crate) mod provider;
+pub(crate) mod revocations;
 mod routes;
 mod site;
 mod tls;
@@ -30,10 +30,11 @@ use tokio::sync::watch;
 use url::Url;
 
 use crate::mcp::Endpoint;
-pub(crate) use admission::Authenticated;
+pub(crate) use admission::{Authenticated, bearer};
 pub use listener::Server;
 pub(crate) use problem::{Problem, json};
-pub(crate) use usage::{Lease, Users};
+pub(crate) use site::Site;
+pub(crate) use usage::{Lease, Ticket, Users};
 
 pub struct Settings {
     /// An address and port, such as `127.0.0.1:0` or `localhost:8470`.
@@ -65,7 +66,7 @@ pub(crate) struct Front {
     pub users: Users,
     pub mcp: Endpoint,
     site: site::Site,
-    verifier: Verifier,
+    verifier: Arc<Verifier>,
     provider: provider::Provider,
     client_timeout: Duration,
     draining: watch::Sender<bool>,
@@ -77,7 +78,7 @@ impl Front {
         gate.on_decision(metrics.decision_counter());
         let gate = Arc::new(gate);
         Ok(Self {
-            verifier: Verifier::open(gate.state_dir())?,
+            verifier: Arc::new(Verifier::open(gate.state_dir())?),
             provider: provider::Provider::default(),
             mcp: Endpoint::start(Arc::clone(&gate), site.reachable_at()),
             gate,

@@ -80,25 +80,27 @@ impl History {
     }
 }
 
-async fn keys(issuer: &str) -> Result<ProviderKeys, String> {
-    let home = Url::parse(issuer).map_err(|error| error.to_string())?;
-    let metadata = discover(&home).await?;
-    let field = |name| metadata.get(name).and_then(Json::as_str).unwrap_or_default();
-    if field("issuer") != issuer {
-        return Err(format!(
-            "it calls itself {}; `issuer` must be exactly that",
-            quote(field("issuer"))
-        ));
-    }
-    let is_safe = |url: &Url| {
-        Identity::is_secure(url) && (url.scheme() == "https" || Identity::is_loopback(&home))
-    };
-    let address = Url::parse(field("jwks_uri")).ok().filter(is_safe);
-    let address = address.ok_or_else(|| {
-        format!("its jwks_uri, {}, is not an https URL", quote(field("jwks_uri")))
-    })?;
+pub(crate) async fn keys(issuer: &str) -> Result<ProviderKeys, String> {
+    let address = endpoint(issuer, &metadata(issuer).await?, "jwks_uri")?;
     let document = get(&address).await?.ok_or_else(|| format!("{address} is not found"))?;
     ProviderKeys::parse(issuer, document.as_bytes()).map_err(|cause| format!("{address}: {cause}"))
+}
+
+pub(crate) async fn metadata(issuer: &str) -> Result<Json, String> {
+    let metadata = discover(&Url::parse(issuer).map_err(|error| error.to_string())?).await?;
+    match metadata.get("issuer").and_then(Json::as_str).unwrap_or_default() {
+        own if own == issuer => Ok(metadata),
+        own => Err(format!("it calls itself {}; `issuer` must be exactly that", quote(own))),
+    }
+}
+
+/// One of the addresses in a provider's metadata, if it is safe to use.
+pub(crate) fn endpoint(issuer: &str, metadata: &Json, name: &str) -> Result<Url, String> {
+    let is_local = Url::parse(issuer).is_ok_and(|home| Identity::is_loopback(&home));
+    let is_safe = |url: &Url| Identity::is_secure(url) && (url.scheme() == "https" || is_local);
+    let text = metadata.get(name).and_then(Json::as_str).unwrap_or_default();
+    let address = Url::parse(text).ok().filter(is_safe);
+    address.ok_or_else(|| format!("its {name}, {}, is not an https URL", quote(text)))
 }
 
 /// OpenID Connect Discovery, then RFC 8414.

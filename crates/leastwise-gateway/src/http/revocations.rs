@@ -8,7 +8,7 @@ use leastwise::Gate;
 const INTERVAL: Duration = Duration::from_secs(1);
 
 /// False if the store could not be asked. The list in the state folder then stands as it is.
-pub(super) async fn fetch(gate: &Arc<Gate>, reports: bool) -> bool {
+pub(crate) async fn fetch(gate: &Arc<Gate>, reports: bool) -> bool {
     if gate.policy().database().is_none() {
         return true;
     }
@@ -21,7 +21,7 @@ pub(super) async fn fetch(gate: &Arc<Gate>, reports: bool) -> bool {
 }
 
 /// Reports each outage once.
-pub(super) async fn follow(gate: Arc<Gate>) {
+pub(crate) async fn follow(gate: Arc<Gate>) {
     let mut was_reached = true;
     loop {
         tokio::time::sleep(INTERVAL).await;

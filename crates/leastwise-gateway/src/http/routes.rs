@@ -41,6 +41,7 @@ pub(super) fn router(front: &Arc<Front>) -> Router {
         .route("/healthz", get(health))
         .route("/metrics", get(metrics::page))
         .merge(discovery::routes())
+        .merge(crate::console::routes(front.gate.clone(), front.verifier.clone(), "serve".into()))
         .merge(authenticated)
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "not_found", "there is no such path")

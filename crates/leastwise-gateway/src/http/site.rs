@@ -12,7 +12,7 @@ use url::Url;
 
 use super::{Problem, Settings};
 
-pub(super) struct Site {
+pub(crate) struct Site {
     scheme: &'static str,
     address: SocketAddr,
     /// The origin of the public URL.
@@ -32,6 +32,11 @@ impl Site {
             hosts: hosts.map(host_name).collect::<io::Result<_>>()?,
             origins: settings.origins.iter().map(origin).collect::<io::Result<_>>()?,
         })
+    }
+
+    /// Plain HTTP, with no other name and no guest.
+    pub fn local(address: SocketAddr) -> Self {
+        Self { scheme: "http", address, public: None, hosts: Vec::new(), origins: Vec::new() }
     }
 
     /// Where the gate listens.

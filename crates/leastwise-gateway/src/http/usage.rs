@@ -59,7 +59,7 @@ pub(crate) struct Ticket {
 pub(super) struct Bucket(Option<(Rate, Instant)>);
 
 impl Users {
-    pub(super) fn admit(&self, principal: &Principal, limits: Limits) -> Result<Ticket, Problem> {
+    pub fn admit(&self, principal: &Principal, limits: Limits) -> Result<Ticket, Problem> {
         self.with(principal, |usage, now| {
             let request = Lease::one(&usage.requests, limits.concurrent).ok_or_else(|| {
                 let most = limits.concurrent;

@@ -36,6 +36,12 @@ pub struct Request {
     pub reason: String,
     pub code: Code,
     pub rule: Option<String>,
+    /// The hash of the policy that `rule` is a line of.
+    #[serde(default)]
+    pub policy: String,
+    /// The pieces of a command that are in question, as they are written.
+    #[serde(default)]
+    pub marks: Vec<String>,
     /// The effects may be incomplete, as part of the call could not be worked out.
     pub undetermined: bool,
     /// The scopes that an answerer must hold, with spaces between them.

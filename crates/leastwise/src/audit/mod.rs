@@ -8,6 +8,7 @@ pub(crate) mod folder;
 mod line;
 mod reader;
 mod record;
+pub mod search;
 mod tail;
 mod verify;
 mod writer;

@@ -169,6 +169,8 @@ impl Gate {
             reason: mask.text(&decision.reason).into(),
             code: decision.code,
             rule: decision.rule.as_deref().map(Into::into),
+            policy: policy.hash().into(),
+            marks: decision.marks.iter().map(|text| mask.text(text).into()).collect(),
             undetermined: decision.undetermined,
             approver: briefing.approver.clone(),
             undo: briefing.undo.clone(),

@@ -7,6 +7,7 @@ mod keeping;
 mod observe;
 mod outcome;
 mod pinning;
+mod quoting;
 mod relayed;
 mod reload;
 #[cfg(feature = "identity")]

@@ -34,6 +34,13 @@ impl Gate {
         })
     }
 
+    /// Whether this is the first use of the link `id`, among all who share the store.
+    pub fn use_once(&self, id: &str, expires: Timestamp) -> Result<bool, StoreError> {
+        // Remembered for longer, as replicas' clocks differ.
+        let until = expires.checked_add(jiff::SignedDuration::from_hours(24));
+        self.store(&self.policy()).use_once(id, until.unwrap_or(Timestamp::MAX))
+    }
+
     /// Copies a PostgreSQL store's revocations to the state folder. Without one it does nothing.
     pub fn fetch_revocations(&self) -> Result<(), StoreError> {
         let policy = self.policy();

@@ -15,11 +15,20 @@ pub(super) fn caller(
     identity: &Identity,
     now: Timestamp,
 ) -> Result<Caller, Rejection> {
-    if claims.get("iss").and_then(Json::as_str) != Some(&identity.issuer) {
-        return Err(Rejection::Issuer);
-    }
     if !is_bearer_access_token(claims) {
         return Err(Rejection::Purpose);
+    }
+    named(claims, identity, now)
+}
+
+/// When a token ends, if it is the provider's and has begun.
+pub(super) fn expiry(
+    claims: &Json,
+    identity: &Identity,
+    now: Timestamp,
+) -> Result<Timestamp, Rejection> {
+    if claims.get("iss").and_then(Json::as_str) != Some(&identity.issuer) {
+        return Err(Rejection::Issuer);
     }
     let expires = claims.get("exp").and_then(time).ok_or(Rejection::Claim("expiry"))?;
     if let Some(start) = claims.get("nbf")
@@ -27,6 +36,16 @@ pub(super) fn caller(
     {
         return Err(Rejection::Early);
     }
+    Ok(expires)
+}
+
+/// Whom a token of any kind names.
+pub(super) fn named(
+    claims: &Json,
+    identity: &Identity,
+    now: Timestamp,
+) -> Result<Caller, Rejection> {
+    let expires = expiry(claims, identity, now)?;
     let names = &identity.claims;
     // An address that the provider never confirmed could be anyone's.
     let unconfirmed = names.user.as_deref() == Some("email")

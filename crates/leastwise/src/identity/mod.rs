@@ -5,7 +5,9 @@
 
 mod cache;
 mod claims;
+mod login;
 mod own;
+mod pass;
 mod provider;
 pub(crate) mod revoked;
 mod verifier;
@@ -14,6 +16,7 @@ use jiff::Timestamp;
 use leastwise_core::Caller;
 
 pub use own::{Minted, SigningKey};
+pub use pass::{Pass, Person, Purpose};
 pub use provider::ProviderKeys;
 pub use revoked::Revocation;
 pub use verifier::Verifier;
@@ -42,6 +45,8 @@ pub struct Serial {
 pub enum Rejection {
     #[error("the token is not a signed token of a kind that this gate accepts")]
     Malformed,
+    #[error("this token stands for a person, and works only on the approvals API")]
+    Personal,
     #[error("this gate accepts only its identity provider's tokens")]
     OwnTokensOff,
     #[error("the token's signature is not valid")]

@@ -10,6 +10,7 @@ use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use leastwise_core::{Caller, Disk, Principal, RealDisk};
 use secrecy::{ExposeSecret, SecretBox, SecretString};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::{MAX_TOKEN_BYTES, Rejection, Serial, Verified};
@@ -93,6 +94,11 @@ impl SigningKey {
             Err(lost) if lost.error.kind() != ErrorKind::AlreadyExists => Err(lost.error),
             _ => Ok(()),
         }
+    }
+
+    /// A key for one other purpose. Nothing that is signed with it says anything of this one.
+    pub(super) fn derive(&self, purpose: &str) -> [u8; 32] {
+        Sha256::new_with_prefix(purpose).chain_update(self.0.expose_secret()).finalize().into()
     }
 
     /// A token for `caller`, pinned to its profile if it has one.

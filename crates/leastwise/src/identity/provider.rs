@@ -60,29 +60,36 @@ pub(super) fn verify(
     keys: Option<&ProviderKeys>,
     now: Timestamp,
 ) -> Result<Verified, Rejection> {
+    let access_types = ["jwt", "at+jwt", "application/jwt", "application/at+jwt"];
+    let claims = signed(token, &access_types, &identity.audience, keys)?;
+    Ok(Verified { caller: claims::caller(&claims, identity, now)?, serial: None })
+}
+
+/// The claims of a token with a good signature, a fitting type and one of these audiences.
+pub(super) fn signed(
+    token: &str,
+    types: &[&str],
+    audience: &[String],
+    keys: Option<&ProviderKeys>,
+) -> Result<Json, Rejection> {
     let header = jsonwebtoken::decode_header(token).map_err(|_| Rejection::Malformed)?;
     // Anyone who can read a published symmetric key could sign with it.
     if header.alg.family() == AlgorithmFamily::Hmac {
         return Err(Rejection::Malformed);
     }
-    let access_types = ["jwt", "at+jwt", "application/jwt", "application/at+jwt"];
-    if header.typ.as_ref().is_some_and(|typ| !access_types.contains(&&*typ.to_lowercase())) {
+    if header.typ.as_ref().is_some_and(|typ| !types.contains(&&*typ.to_lowercase())) {
         return Err(Rejection::Purpose);
     }
     let mut validation = Validation::new(header.alg);
     validation.set_required_spec_claims(&["aud"]);
-    validation.set_audience(&identity.audience);
+    validation.set_audience(audience);
     validation.validate_exp = false;
 
     let mut rejection = Rejection::UnknownKey;
     for key in keys.iter().flat_map(|keys| keys.candidates(&header)) {
         match jsonwebtoken::decode::<Box<RawValue>>(token, &key, &validation) {
             Ok(signed) => {
-                let claims = Json::parse(signed.claims.get()).map_err(|_| Rejection::Malformed)?;
-                return Ok(Verified {
-                    caller: claims::caller(&claims, identity, now)?,
-                    serial: None,
-                });
+                return Json::parse(signed.claims.get()).map_err(|_| Rejection::Malformed);
             }
             Err(error) => match error.kind() {
                 ErrorKind::InvalidSignature if header.kid.is_none() => {}

@@ -24,7 +24,8 @@ const MAX_BYTES: u64 = 64 << 20;
 pub enum Revocation {
     /// By the id that came with it.
     Token(String),
-    /// Every token issued to this user until now. With no tenant, in every tenant.
+    /// Every token issued to this user until now. With no tenant, in every tenant; with an empty
+    /// one, in none.
     User { user: String, tenant: Option<String> },
 }
 
@@ -101,7 +102,8 @@ impl Revoked {
     pub fn holds(&self, serial: Serial, who: &Principal) -> Option<bool> {
         let of_user = who.user.as_ref().and_then(|user| self.users.get(user));
         let covers = |(tenant, at): &(Option<String>, Timestamp)| {
-            serial.issued <= *at && (tenant.is_none() || *tenant == who.tenant)
+            let own = who.tenant.as_deref().unwrap_or_default();
+            serial.issued <= *at && tenant.as_deref().is_none_or(|tenant| tenant == own)
         };
         let is_listed =
             self.tokens.contains(&serial.id) || of_user.into_iter().flatten().any(covers);

@@ -8,12 +8,14 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use leastwise_core::Principal;
 use leastwise_core::policy::Identity;
+use secrecy::SecretString;
 use sha2::{Digest, Sha256};
 
 use super::cache::Cache;
 use super::revoked::{self, Revoked};
 use super::{
-    MAX_TOKEN_BYTES, ProviderKeys, Rejection, Serial, SigningKey, Verified, own, provider,
+    MAX_TOKEN_BYTES, Pass, Person, ProviderKeys, Purpose, Rejection, Serial, SigningKey, Verified,
+    login, own, provider,
 };
 use crate::source::Stamp;
 
@@ -101,6 +103,60 @@ impl Verifier {
         }
     }
 
+    /// Checks a person's credential, which no other method accepts.
+    pub fn verify_pass(
+        &self,
+        purpose: Purpose,
+        token: &str,
+        identity: Option<&Identity>,
+        now: Timestamp,
+    ) -> Result<Pass, Rejection> {
+        let pass = self.key().ok_or(Rejection::Signature)?.read_pass(purpose, token)?;
+        if identity.is_some_and(|identity| !identity.own_tokens)
+            && pass.person.as_ref().is_some_and(|person| !person.from_provider)
+        {
+            return Err(Rejection::OwnTokensOff);
+        }
+        if pass.expires <= now {
+            return Err(Rejection::Expired);
+        }
+        let id = pass.id.parse().map_err(|_| Rejection::Malformed)?;
+        let who = pass.principal().unwrap_or_default();
+        self.check_revocation(Serial { id, issued: pass.issued }, &who).map(|()| pass)
+    }
+
+    pub fn sign(&self, purpose: Purpose, pass: &Pass) -> io::Result<SecretString> {
+        let key = self.key().map_or_else(|| SigningKey::open(&self.state).map(Arc::new), Ok)?;
+        key.sign(purpose, pass)
+    }
+
+    /// The id of an agent's or a person's token that this gate signed, whether or not it holds.
+    pub fn id_of(&self, token: &str) -> Option<String> {
+        let key = self.key()?;
+        match token.strip_prefix(own::PREFIX) {
+            Some(signed) => Some(key.verify(signed).ok()?.serial?.id.to_string()),
+            None => Some(key.read_pass(Purpose::Api, token).ok()?.id),
+        }
+    }
+
+    /// Who has logged in, by the tokens that the provider's token endpoint gave for a code.
+    pub fn verify_login(
+        &self,
+        id_token: &str,
+        access_token: Option<&str>,
+        nonce: &str,
+        identity: &Identity,
+    ) -> Result<Person, Rejection> {
+        let keys = self.current().trust.keys.clone().filter(|keys| keys.issuer == identity.issuer);
+        login::person(id_token, access_token, nonce, identity, keys.as_deref())
+    }
+
+    fn key(&self) -> Option<Arc<SigningKey>> {
+        let mut current = self.current();
+        current.follow_key(&self.state);
+        current.trust.own.clone()
+    }
+
     fn genuine(
         &self,
         token: &str,
@@ -159,6 +215,7 @@ impl Current {
 impl Trust {
     fn verify(&self, token: &str, now: Timestamp) -> Result<Verified, Rejection> {
         match (token.strip_prefix(own::PREFIX), &self.identity) {
+            _ if token.starts_with(Purpose::Api.prefix()) => Err(Rejection::Personal),
             (Some(_), Some(identity)) if !identity.own_tokens => Err(Rejection::OwnTokensOff),
             (Some(signed), _) => self.own.as_ref().ok_or(Rejection::Signature)?.verify(signed),
             (None, Some(identity)) => {

@@ -124,6 +124,11 @@ fn cancelling_makes_no_room_for_more_bytes(store: &Store) {
     assert!(matches!(apply("b2", 2), Admission::QueueFull));
 }
 
+fn a_link_works_once(store: &Store) {
+    let used = ["a", "a", "b"].map(|id| store.use_once(id, at(HOUR)).unwrap());
+    assert_eq!(used, [true, false, true]);
+}
+
 fn keep_the_contract(open: impl Fn() -> Store) {
     let store = open();
     windows_slide(&store);
@@ -132,6 +137,7 @@ fn keep_the_contract(open: impl Fn() -> Store) {
     only_what_has_lapsed_is_pruned(&store);
     revocations_are_kept_for_each_gate(&store);
     cancelling_makes_no_room_for_more_bytes(&store);
+    a_link_works_once(&store);
 
     store.write("", |sql| sql.set_version(99)).unwrap();
     for refusal in [open().pending("", at(0)).unwrap_err(), open().prune(at(0)).unwrap_err()] {

@@ -5,6 +5,7 @@
 mod budgets;
 #[cfg(test)]
 mod contract;
+mod once;
 mod pool;
 #[cfg(feature = "postgres")]
 mod postgres;

@@ -3,6 +3,7 @@
 mod authzen;
 mod check;
 pub mod client;
+mod console;
 mod exchange;
 mod limits;
 mod listener;
@@ -12,6 +13,8 @@ pub mod mcp_user;
 mod mock_provider;
 mod oidc;
 mod openapi;
+mod person;
+mod queue_api;
 mod replicas;
 mod tokens;
 mod upstreams;

@@ -134,7 +134,7 @@ pub(super) fn policy(
         (entry.key.into(), profile(entry, &catalogue, &standalone, otherwise, context))
     };
     let profiles = table("profiles").into_iter().map(profile).collect();
-    let identity = top.get("identity").and_then(serving::identity);
+    let identity = top.get("identity").and_then(|table| serving::identity(table, context));
     let limits = serving::limits(top.get("limits"));
     let approvals = approvals::read(top.get("approvals"), context);
     let database = top.get("store").and_then(|table| approvals::database(table, context));

@@ -32,6 +32,7 @@ fn the_schema_names_what_the_loader_reads() {
         ("$defs.profile.properties", &PROFILE_KEYS),
         ("$defs.identity.properties", &serving::IDENTITY_KEYS),
         ("$defs.identity.properties.claims.properties", &serving::CLAIM_KEYS),
+        ("$defs.identity.properties.console.properties", &serving::CONSOLE_KEYS),
         ("$defs.limits.properties", &serving::LIMIT_KEYS),
         ("$defs.approvals.properties", &approvals::KEYS),
         ("$defs.approvals.properties.notify.properties", &approvals::NOTIFY_KEYS),

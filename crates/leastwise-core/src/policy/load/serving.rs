@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::Node;
+use super::{Context, Node, secrets};
 use crate::MAX_CALL_BYTES;
-use crate::policy::{Claims, Identity, Limits, Rate};
+use crate::policy::{Claims, Identity, Limits, LoginClient, Rate};
 
-pub(super) const IDENTITY_KEYS: [&str; 5] =
-    ["issuer", "audience", "claims", "scopes", "own_tokens"];
+pub(super) const IDENTITY_KEYS: [&str; 6] =
+    ["issuer", "audience", "claims", "scopes", "own_tokens", "console"];
+pub(super) const CONSOLE_KEYS: [&str; 4] = ["client_id", "client_secret", "scopes", "resource"];
 pub(super) const CLAIM_KEYS: [&str; 5] = ["user", "tenant", "scopes", "agent", "profile"];
 pub(super) const LIMIT_KEYS: [&str; 4] = ["calls", "sessions", "concurrent", "request_size"];
 
@@ -20,7 +21,7 @@ const DEFAULT_LIMITS: Limits = Limits {
     request_bytes: MAX_CALL_BYTES as u64,
 };
 
-pub(super) fn identity(table: Node) -> Option<Identity> {
+pub(super) fn identity(table: Node, context: Context) -> Option<Identity> {
     table.expect_keys(&IDENTITY_KEYS);
     let issuer = table.require("issuer", "\"https://login.corp.example\"");
     let issuer = issuer.and_then(|node| node.parsed("issuer", self::issuer));
@@ -38,7 +39,27 @@ pub(super) fn identity(table: Node) -> Option<Identity> {
     let scopes =
         table.get("scopes").map(|list| list.list().into_iter().filter_map(scope).collect());
     let own_tokens = table.get("own_tokens").and_then(Node::boolean).unwrap_or(true);
-    Some(Identity { issuer: issuer?, audience: audience?, claims, scopes, own_tokens })
+    let audience = audience?;
+    let console = table.get("console").and_then(|table| login_client(table, &audience, context));
+    Some(Identity { issuer: issuer?, audience, claims, scopes, own_tokens, console })
+}
+
+fn login_client(table: Node, audience: &[String], context: Context) -> Option<LoginClient> {
+    table.expect_keys(&CONSOLE_KEYS);
+    let id = table.require("client_id", "\"leastwise-console\"")?;
+    let client_id = id.string()?.to_owned();
+    if audience.contains(&client_id) {
+        let hint = "give the console a client of its own, and keep its id out of `audience`";
+        id.error("a person's login would pass as an agent's token", hint);
+    }
+    let client_secret = table.get("client_secret").and_then(|it| secrets::password(it, context));
+    let scopes = table.get("scopes").map(Node::list).unwrap_or_default();
+    Some(LoginClient {
+        client_id,
+        client_secret,
+        scopes: scopes.into_iter().filter_map(|node| node.parsed("scope", scope)).collect(),
+        resource: table.get("resource").and_then(Node::string).map(Into::into),
+    })
 }
 
 fn issuer(text: &str) -> Result<String, String> {

@@ -1,5 +1,6 @@
 mod faults;
 mod reading;
+mod searching;
 mod tampering;
 mod writers;
 mod writing;
