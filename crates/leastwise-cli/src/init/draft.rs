@@ -98,10 +98,17 @@ impl Change {
 pub fn read(path: &Path) -> anyhow::Result<Option<String>> {
     let bytes = match RealDisk.read(path, MAX_BYTES) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        Err(_) if is_placeholder(path) => return Ok(None),
         read => read.with_context(|| format!("cannot read {}", path.display()))?,
     };
     let unfit = |_| anyhow!("{} is not UTF-8; save it again in that encoding", path.display());
     String::from_utf8(bytes).map(Some).map_err(unfit)
+}
+
+/// A running sandbox keeps a sticky folder at each protected name that is missing.
+fn is_placeholder(path: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    path.metadata().is_ok_and(|found| found.is_dir() && found.mode() & 0o1000 != 0)
 }
 
 /// Follows links, also one that leads to a file not yet made.

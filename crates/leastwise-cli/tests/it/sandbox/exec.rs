@@ -87,6 +87,12 @@ fn doctor_reports_each_layer() {
     assert_eq!((&report["runs"], &report["layers"][1]["name"]), (&json!(true), &json!("landlock")));
 }
 
+#[test]
+fn nothing_lies_above_the_root_when_the_program_starts() {
+    let ran = Session::new(OPEN).exec(&["test", "/", "-ef", "/.."]);
+    assert_eq!(ran.code, 0, "{}", ran.err);
+}
+
 /// The sandbox itself stands for a machine with no user namespaces.
 #[test]
 fn a_machine_without_namespaces_refuses_unless_the_policy_accepts_that() {
