@@ -7,7 +7,7 @@ import { test } from "node:test";
 import { BINARY, HERE, POLICY, Site, launch } from "./console_site.mjs";
 
 const ANA = "--user ana --tenant acme";
-const MAIL = { to: "kim@customer.example", subject: "Your refund", body: "Hello Kim,\n\nIt is on its way." };
+const MAIL = { to: "orders@customer.example", subject: "Your refund", body: "Hello,\n\nIt is on its way." };
 const WRITE = { path: "src/a.txt", content: "one\n" };
 
 // Each case has a gate and a browser of its own, and fails on any breach of the content policy.
@@ -82,7 +82,7 @@ scenario("the queue updates without moving a button or losing a note", async ({ 
   await site.call("write_file", WRITE);
   await site.call("send_email", MAIL);
   const mail = page.locator("article", { hasText: "send_email" });
-  await mail.getByRole("textbox").fill("Ask Kim for the ord");
+  await mail.getByRole("textbox").fill("Ask them for the ord");
   const place = () => mail.getByRole("button", { name: "Reject" }).boundingBox();
   const before = await place();
 
@@ -96,7 +96,7 @@ scenario("the queue updates without moving a button or losing a note", async ({ 
   await page.keyboard.press("Tab");
   await page.keyboard.press("Enter");
   await sees(mail, "Rejected by ana");
-  assert.match(await site.call("send_email", MAIL), /^DENIED: .*Ask Kim for the order number\./s);
+  assert.match(await site.call("send_email", MAIL), /^DENIED: .*Ask them for the order number\./s);
   await page.keyboard.press("j");
   assert.match(await page.evaluate(() => document.activeElement.innerText), /^run_shell/);
 
