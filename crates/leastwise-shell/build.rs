@@ -1,9 +1,12 @@
-//! Indexes `programs/*.toml` by name, so that a process parses only the files it uses.
+//! Indexes `programs/*.toml` by name, and cuts them into one piece of JSON for each description,
+//! so that a short process parses only what it uses, and quickly.
 
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::path::Path;
 use std::{env, fs};
+
+use serde_json::json;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=programs");
@@ -23,16 +26,28 @@ fn main() -> Result<(), Box<dyn Error>> {
             descriptions.parse().map_err(|error| format!("{}: {error}", path.display()))?;
         // `git.diff.toml` holds only subcommands of `git`, indexed as `git/diff`.
         let continues = path.file_prefix() != path.file_stem();
+        let mut pieces = Vec::new();
         for (key, description) in &table {
-            let entries =
-                if continues { subcommands(key, description) } else { programs(key, description) };
+            if !continues {
+                pieces.push((programs(key, description), json!(with_models(key, &table))));
+                continue;
+            }
+            let commands = description.get("commands").and_then(toml::Value::as_table);
+            let commands = commands.ok_or(format!("{}: no commands", path.display()))?;
+            for (name, command) in commands {
+                let own = programs(name, command).into_iter();
+                let own = own.map(|(name, _)| (format!("{key}/{name}"), key.clone())).collect();
+                pieces.push((own, json!({key: {"commands": with_models(name, commands)}})));
+            }
+        }
+        for (entries, piece) in pieces {
             for (name, family) in entries {
                 if names.insert(name.clone(), (family, files.len())).is_some() {
                     return Err(format!("{}: `{name}` is described twice", path.display()).into());
                 }
             }
+            files.push(piece.to_string());
         }
-        files.push(descriptions.to_owned());
     }
 
     let mut groups = String::new();
@@ -67,8 +82,14 @@ fn programs(key: &str, description: &toml::Value) -> Vec<(String, String)> {
     own.chain(also.split_whitespace().map(|name| (name.into(), key.into()))).collect()
 }
 
-fn subcommands(program: &str, description: &toml::Value) -> Vec<(String, String)> {
-    let commands = description.get("commands").and_then(toml::Value::as_table);
-    let names = commands.into_iter().flatten().flat_map(|(key, command)| programs(key, command));
-    names.map(|(name, _)| (format!("{program}/{name}"), program.into())).collect()
+/// One description, and those beside it whose options it shares.
+fn with_models<'a>(mut key: &'a str, siblings: &'a toml::Table) -> toml::Table {
+    let mut piece = toml::Table::new();
+    while let Some(description) = siblings.get(key).filter(|_| !piece.contains_key(key)) {
+        piece.insert(key.into(), description.clone());
+        let like = description.get("like").and_then(toml::Value::as_str);
+        let is_model = |key: &&String| key.split_whitespace().any(|name| Some(name) == like);
+        key = siblings.keys().find(is_model).map_or(key, String::as_str);
+    }
+    piece
 }

@@ -37,14 +37,18 @@ impl Group {
     fn matches(&self, invocation: &Invocation, breadth: Breadth) -> bool {
         let first = self.members.partition_point(|(family, _)| *family < invocation.program());
         let members = self.members.iter().zip(&*self.read).skip(first);
-        members.take_while(|((family, _), _)| *family == invocation.program()).any(
-            |((_, text), read)| {
-                let parse = || RunPattern::single(text, &Programs::default()).ok().map(Box::new);
-                // A faulty member fails the tests. Were one shipped, it must restrict and not grant.
-                let pattern = read.get_or_init(parse).as_ref();
-                pattern.map_or(breadth == Breadth::Broad, |own| own.matches(invocation, breadth))
-            },
-        )
+        let members = members.take_while(|((family, _), _)| *family == invocation.program());
+        // Git has many members, and reading one needs its subcommand's description.
+        let is_git = invocation.program() == "git" && invocation.subcommands > 0;
+        let first = invocation.operands.first().filter(|word| is_git && !word.doubtful);
+        let command = first.and_then(|word| word.text.as_deref());
+        let could_match = |text: &str| command.is_none() || text.split(' ').nth(1) == command;
+        members.filter(|((_, text), _)| could_match(text)).any(|((_, text), read)| {
+            let parse = || RunPattern::single(text, &Programs::default()).ok().map(Box::new);
+            // A faulty member fails the tests. Were one shipped, it must restrict and not grant.
+            let pattern = read.get_or_init(parse).as_ref();
+            pattern.map_or(breadth == Breadth::Broad, |own| own.matches(invocation, breadth))
+        })
     }
 }
 

@@ -83,11 +83,30 @@ impl<'a> Mask<'a> {
     }
 }
 
+/// Compiling the expression takes longer than all the rest of a hook, and few strings need it.
+fn could_hold_credential(text: &str) -> bool {
+    const STARTS: &str = "AKIA ASIA AIza eyJ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ npm_ sk_live_ \
+        rk_live_ sk- glpat- xox";
+    let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let starts_key = |start| {
+        let begins_word =
+            |at| !text.get(..at).is_some_and(|before: &str| before.ends_with(is_word));
+        text.contains(start) && text.match_indices(start).any(|(at, _)| begins_word(at))
+    };
+    let follows_secret_name = |before: &str| {
+        let before = before.strip_suffix(['"', '\'']).unwrap_or(before);
+        before.rsplit(|c| !is_word(c) && c != '-').next().is_some_and(names_secret)
+    };
+    text.len() >= 8
+        && (text.split(['=', ':']).rev().skip(1).any(follows_secret_name)
+            || ["Bearer ", "Basic ", "PRIVATE KEY"].iter().any(|hint| text.contains(hint))
+            || text.split_once("://").is_some_and(|(_, rest)| rest.contains('@'))
+            || STARTS.split_whitespace().any(starts_key))
+}
+
 /// `look_inside` also searches the values of harmless names, as in `DB=postgres://a:pw@host`.
 fn shapes(text: &str, look_inside: bool) -> Cow<'_, str> {
-    // Most strings hold none of these, and so never pay for compiling the expression.
-    let hints = ["=", "Bearer ", "Basic ", ":", "KIA", "SIA", "_", "-", "AIza", "eyJ"];
-    if text.len() < 8 || !hints.iter().any(|hint| text.contains(hint)) {
+    if !could_hold_credential(text) {
         return text.into();
     }
     let Some(shape) = &*SHAPE else { return MASK.into() };

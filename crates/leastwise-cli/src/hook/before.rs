@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use leastwise::{Decision, Found, Held, Outcome, Step, Verdict, places};
+use leastwise_gateway::notify;
 
 use super::reply::Reply;
 use super::trust::NO_PROJECT;
@@ -73,11 +74,14 @@ impl Hook<'_> {
         guard::wait_for_a_person();
         let most = self.args.deadline.saturating_sub(LAST_DECISION);
         let end = self.began + self.gate.policy().approvals().wait.min(most);
-        if held.is_new {
-            //NOTIFY
-        }
-        let left = end.saturating_duration_since(Instant::now());
-        Ok(!left.is_zero() && self.gate.approvals().wait(&held.id, left)?)
+        std::thread::scope(|scope| {
+            if held.is_new && self.gate.policy().approvals().notify.is_some() {
+                let gate = &self.gate;
+                scope.spawn(move || notify::send_blocking(gate, &held.id));
+            }
+            let left = end.saturating_duration_since(Instant::now());
+            Ok(!left.is_zero() && self.gate.approvals().wait(&held.id, left)?)
+        })
     }
 
     fn reason(&self, decision: &Decision) -> String {

@@ -14,8 +14,7 @@ pub const DENY: u8 = 2;
 /// Only waiting for a person may take longer.
 const TIME_TO_DECIDE: Duration = Duration::from_secs(20);
 
-const SIGNALS: [i32; 9] =
-    [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGALRM, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ];
+const SIGNALS: [i32; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU, SIGXFSZ];
 
 static IS_WAITING: AtomicBool = AtomicBool::new(false);
 

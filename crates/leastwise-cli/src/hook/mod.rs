@@ -136,6 +136,8 @@ fn answer(args: &Args, files: &Files) -> anyhow::Result<Option<String>> {
     };
     let common_name = common.unwrap_or_else(|| tool.clone());
     let hook = Hook { args, began, host, event: &event, start, trust, gate, call, common_name };
+    // The process is about to end, and freeing the policy piece by piece would only delay that.
+    let hook = std::mem::ManuallyDrop::new(hook);
     match moment {
         Moment::Before { can_ask, can_rewrite } => {
             let reply = hook.before(can_ask, can_rewrite)?;

@@ -48,23 +48,28 @@ const TICKETS: &str = r#"{"T-1": {"tenant": "acme"}, "T-2": {"tenant": "acme"},
     "T-9": {"tenant": "globex"}, "T-0": {}, "7": {"tenant": "acme"}, "T-e": {"tenant": ""}}"#;
 
 fn judge(suite: &str, prepare: impl Fn(&Project)) {
+    judge_with(suite, suite, &[], prepare);
+}
+
+fn judge_with(suite: &str, policy: &str, flags: &[&str], prepare: impl Fn(&Project)) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases");
     let read =
-        |extension| fs::read_to_string(folder.join(suite).with_extension(extension)).unwrap();
-    let project = Project::new(read("toml"));
+        |name, extension| fs::read_to_string(folder.join(name).with_extension(extension)).unwrap();
+    let project = Project::new(read(policy, "toml"));
     FILES.iter().for_each(|name| project.write(name, name));
     LINKS.iter().for_each(|(name, target)| project.link(name, target));
     project.write("tickets.json", TICKETS);
     prepare(&project);
 
-    let text = read("jsonl").replace("@ROOT@", project.root.to_str().unwrap());
+    let text = read(suite, "jsonl").replace("@ROOT@", project.root.to_str().unwrap());
     let cases: Vec<Json> = text.lines().map(|line| Json::parse(line).unwrap()).collect();
     let call = |case: &Json| {
         let mut call = case.as_object().unwrap().clone();
         ["expect", "reason", "hides"].iter().for_each(|key| drop(call.remove(key)));
         format!("{}\n", Json::from(call))
     };
-    let ran = project.feed(&["check", "--json"], cases.iter().map(call).collect::<String>());
+    let ran = project
+        .feed(&[&["check", "--json"], flags].concat(), cases.iter().map(call).collect::<String>());
     let answers = ran.json_lines();
     assert_eq!((ran.code, answers.len()), (0, cases.len()), "{}", ran.err);
 
@@ -141,4 +146,31 @@ fn shell() {
 #[test]
 fn starter() {
     judge("starter", |_| {});
+}
+
+fn judge_under_the_preset(suite: &str, host: &str) {
+    let flags = ["--policy", "leastwise.toml", "--host", host];
+    judge_with(suite, "../../../../examples/coding/leastwise", &flags, |project| {
+        let files = ".git/HEAD node_modules/a/.env node_modules/a/key.pem build/a dist/a scripts/test.sh \
+            .venv/lib/site-packages/cacert.pem src/__pycache__/a.pyc .pytest_cache/a";
+        files.split_whitespace().for_each(|name| project.write(name, name));
+        project.write(".gitignore", ".env\n.env.local\n");
+    });
+}
+
+#[test]
+fn the_preset_allows_ordinary_work() {
+    judge_under_the_preset("coding-ordinary", "claude-code");
+}
+
+#[test]
+fn the_preset_stops_destruction_and_the_reading_of_secrets() {
+    judge_under_the_preset("coding-destructive", "claude-code");
+}
+
+#[test]
+fn the_hosts_own_tools() {
+    for host in ["claude-code", "codex", "gemini", "cursor"] {
+        judge_under_the_preset(&format!("host-{host}"), host);
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use leastwise_shell::{Access, Change, Entry, Filter, Resolved, collapse, resolve};
+use leastwise_shell::{Access, Change, Entry, Resolved, collapse, resolve};
 
 use super::Judge;
 use crate::rules::{Basis, PathPattern, Pick, Ruling, Spelling};
@@ -119,7 +119,7 @@ impl<'a> Judge<'a> {
         {
             ruling = Ruling { verdict: Verdict::Deny, basis: Basis::Protected(label) };
         }
-        let whole = access.tree.as_ref().filter(|tree| tree.filter == Filter::default());
+        let whole = access.tree.as_ref().filter(|tree| tree.filter.admits_all());
         if change == Some(Change::Remove) && whole.is_some() && found.entry == Entry::Folder {
             let name = Spelling::of_path(&found.real);
             let restriction = self.levels.restriction(|rules| &rules.delete, &name);

@@ -73,7 +73,9 @@ impl PathPattern {
         follow: bool,
     ) -> Result<Vec<Self>, String> {
         let mut bases = vec![collapse(base)];
-        if let Ok(resolved) = resolve(disk, base, follow) {
+        if base.parent().is_some()
+            && let Ok(resolved) = resolve(disk, base, follow)
+        {
             bases.extend(resolved.aliases);
             bases.push(resolved.real);
         }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use leastwise_shell::Breadth;
+use leastwise_shell::{Breadth, Entry};
 
 use super::{Anchors, Label, PathPattern, Rule, RuleList, Scene, Spelling};
 use crate::Verb;
@@ -81,9 +81,18 @@ impl Protection {
         let parse = |text: &str| PathPattern::parse(text, anchors).unwrap_or_default();
         let literal = |path: &PathBuf| PathPattern::literal(path, anchors.disk);
         // Where `.claude` or the like is a link, its target holds the settings under another name.
+        let could_be_linked = |base: Option<&Path>, name: &str| {
+            let first = base.map(|base| base.join(name.split('/').next().unwrap_or(name)));
+            let entry = first.map(|path| anchors.disk.entry(&path));
+            entry.is_some_and(|entry| !matches!(entry, Ok(Entry::Missing | Entry::File)))
+        };
+        let places = [(Some(anchors.root), ""), (anchors.home, "~/")];
+        let linked = SETTINGS_ANYWHERE.iter().flat_map(|name| {
+            let places = places.into_iter().filter(|(base, _)| could_be_linked(*base, name));
+            places.map(move |(_, start)| format!("{start}{name}"))
+        });
         let linked =
-            SETTINGS_ANYWHERE.iter().flat_map(|name| [parse(name), parse(&format!("~/{name}"))]);
-        let linked = linked.filter(|spellings| spellings.len() > 1).flatten();
+            linked.map(|text| parse(&text)).filter(|spellings| spellings.len() > 1).flatten();
         let fixed = SETTINGS_FIXED.into_iter().flat_map(parse).chain(linked);
         let anywhere = SETTINGS_ANYWHERE.iter().flat_map(|name| parse(&format!("**/{name}")));
         let secrets = PROCESS_SECRETS.into_iter().flat_map(parse);

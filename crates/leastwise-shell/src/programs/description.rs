@@ -287,6 +287,12 @@ pub struct File {
 }
 
 impl File {
+    /// A piece of a shipped file, as the build script wrote it.
+    pub fn shipped(json: &str) -> Result<Descriptions, String> {
+        let tables: Tables = serde_json::from_str(json).map_err(|error| error.to_string())?;
+        compile_all(&tables.programs)
+    }
+
     pub fn parse(text: &str) -> Result<Self, String> {
         let tables: Tables = toml::from_str(text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();

@@ -73,7 +73,7 @@ mod tests {
     #[test]
     fn every_shipped_file_parses_and_its_examples_hold() {
         let mut faults: Vec<String> =
-            FILES.iter().filter_map(|text| File::parse(text).err()).collect();
+            FILES.iter().filter_map(|text| File::shipped(text).err()).collect();
         for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/programs")).unwrap() {
             let text = fs::read_to_string(file.unwrap().path()).unwrap();
             for (command, expected) in toml::from_str::<Examples>(&text).unwrap().examples {

@@ -90,8 +90,7 @@ fn parsed_file(file: usize) -> Option<&'static Descriptions> {
     static PARSED: [OnceLock<Descriptions>; FILE_COUNT] = [const { OnceLock::new() }; FILE_COUNT];
     let text = FILES.get(file)?;
     Some(PARSED.get(file)?.get_or_init(|| {
-        let mut programs =
-            description::File::parse(text).map(|file| file.programs).unwrap_or_default();
+        let mut programs = description::File::shipped(text).unwrap_or_default();
         for (name, description) in programs.iter_mut().filter(|(name, _)| is_continued(name)) {
             Arc::get_mut(description)
                 .into_iter()

@@ -94,6 +94,10 @@ impl Filter {
         self.follows_links
     }
 
+    pub fn admits_all(&self) -> bool {
+        self.rules.is_empty() && !self.picks_files()
+    }
+
     /// For when the ignore files on disk may not be the ones that the program reads.
     pub(crate) fn disregard_ignore_files(&mut self) {
         match self.selection {

@@ -100,3 +100,15 @@ fn a_pattern_that_could_never_match_is_an_error() {
         assert!(error.contains(hint), "{pattern}: {error}");
     }
 }
+
+/// A group is read member by member only when the user has descriptions of their own.
+#[test]
+fn every_member_of_every_group_can_be_read() {
+    let mut programs = leastwise_shell::Programs::default();
+    programs.add("[own]\nrest = 'read'").unwrap();
+    let groups = include_str!("../../groups.toml").lines().filter_map(|l| l.strip_suffix(" = ["));
+    for group in groups {
+        let members = leastwise_shell::RunPattern::parse(&format!("@{group}"), &programs);
+        assert!(members.unwrap().len() > 1, "{group}");
+    }
+}

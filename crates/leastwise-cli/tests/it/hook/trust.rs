@@ -1,0 +1,125 @@
+use super::*;
+
+fn judge(project: &Project, command: &str) -> String {
+    verdict(&send(project, "claude-code", &shell(project, "claude-code", command)))
+}
+
+#[test]
+fn a_projects_policy_only_narrows() {
+    let project = project("");
+    let policy = "programs = ['none.toml']\n[allow]\nfiles = ['/']\nrun = ['*']\n[deny]\nread = ['sub']\n\
+        [tools.Bash]\nargs.command = 'text'\n[tools.Other]\n[secrets]\na = { command = ['touch', 'ran'] }";
+    project.write("leastwise.toml", policy);
+    let verdicts =
+        ["cat a.txt", "cat sub/b.txt", "cat ../x", "git push"].map(|c| judge(&project, c));
+    assert_eq!(verdicts, ["allow", "deny", "ask", "ask"]);
+    assert_eq!(
+        project.run(&["check", "--host", "codex", "Bash", r#"{"command":"ls sub"}"#]).code,
+        1
+    );
+    assert_eq!(project.run(&["check", "--host", "codex", "Other"]).code, 3);
+
+    // An inner repository sheds none of the outer one's rules.
+    project.write("sub/.git/HEAD", "");
+    let inner =
+        with(shell(&project, "gemini", "cat b.txt"), json!({"cwd": project.root.join("sub")}));
+    assert_eq!(verdict(&send(&project, "gemini", &inner)), "deny");
+
+    project.write("leastwise.toml", "deny.read = ['../x']");
+    let named = ["hook", "claude-code", "--policy", "leastwise.toml"];
+    assert_eq!(verdict(&project.feed(&named, shell(&project, "codex", "ls").to_string())), "deny");
+    std::fs::remove_file(project.root.join("leastwise.toml")).unwrap();
+    project.link("leastwise.toml", "a.txt");
+    assert_fails_closed(
+        &send(&project, "codex", &shell(&project, "codex", "ls")),
+        "cannot be a link",
+    );
+}
+
+#[test]
+fn the_project_is_where_the_agent_was_started() {
+    let project = project("[approvals]\nwait = '0s'");
+    project.write("../other/.git/HEAD", "");
+    let moved = |cwd: &str, command| {
+        with(shell(&project, "codex", command), json!({"cwd": project.top.join(cwd)}))
+    };
+    assert_eq!(verdict(&send(&project, "codex", &moved("other", "touch x"))), "deny");
+    let mut claude = project.command(&["hook", "claude-code"]);
+    claude.env("CLAUDE_PROJECT_DIR", &project.root);
+    assert_eq!(verdict(&end(start(&mut claude, &moved("other", "touch x")))), "ask");
+    assert_eq!(verdict(&send(&project, "claude-code", &moved("work/sub", "touch ../x"))), "allow");
+    project.write("../home/.git/HEAD", "");
+    for cwd in ["home", "/"] {
+        let ran = send(&project, "claude-code", &moved(cwd, "touch x"));
+        assert!(verdict(&ran) == "ask" && ran.out.contains("no project"), "{}", ran.out);
+    }
+}
+
+#[test]
+fn the_files_that_a_policy_names_are_the_users_and_count_in_its_hash() {
+    let project = project("");
+    project.write(OWN_POLICY, format!("programs = ['own.toml']\n{PRESET}"));
+    project.write("own.toml", "[cat]\ninert = true");
+    for description in ["[one]\ninert = true", "[two]\ninert = true"] {
+        project.write("../home/.config/leastwise/own.toml", description);
+        assert_eq!(judge(&project, "cat .env"), "deny");
+    }
+    let log = log(&project);
+    assert_ne!(log[0]["policy"], log[1]["policy"]);
+}
+
+#[test]
+fn an_edit_of_a_named_file_is_loaded() {
+    let project =
+        Project::new("programs = ['own.toml']\nallow.run = ['show']\ntools.sh.args.c = 'shell'");
+    project.write("own.toml", "[show]\ninert = true");
+    let (policy, state) = (project.root.join("leastwise.toml"), project.top.join("state"));
+    let gate = leastwise::Gate::open(leastwise::Options { policy, state, root: None }).unwrap();
+    let call = br#"{"tool":"sh","args":{"c":"show a"}}"#;
+    let call = leastwise::Call::parse(call, &Default::default()).unwrap();
+    for (text, expected) in [("[show", "allow"), ("[show]\nrest = 'read'", "deny")] {
+        project.write("own.toml", text);
+        assert_eq!(gate.check(&call).verdict.to_string(), expected);
+    }
+}
+
+#[test]
+fn settings_that_a_variable_moved_are_protected() {
+    let project = project("");
+    let mut hook = project.command(&["hook", "claude-code"]);
+    hook.env("CODEX_HOME", project.root.join("sub"));
+    let edit = shell(&project, "claude-code", "touch sub/hooks.json");
+    assert_eq!(verdict(&end(start(&mut hook, &edit))), "deny");
+}
+
+#[test]
+fn only_the_users_own_gateway_is_not_judged_twice() {
+    let project = project("");
+    let binary = env!("CARGO_BIN_EXE_leastwise");
+    let entry = |policy: &str| json!({"command": binary, "args": ["mcp", "--policy", project.root.join(policy)]});
+    let declare = |file, name: &str, entry| {
+        project.write(file, json!({"mcpServers": {name: entry}}).to_string())
+    };
+    let call = |tool| {
+        verdict(&send(&project, "claude-code", &event(&project, "claude-code", tool, json!({}))))
+    };
+    assert_eq!(call("mcp__leastwise__x"), "ask");
+    declare("../home/.claude.json", "leastwise", entry(OWN_POLICY));
+    let lines = log(&project).len();
+    assert_eq!((&*call("mcp__leastwise__x"), log(&project).len()), ("allow", lines));
+    assert_eq!(call("mcp__other__x"), "ask");
+
+    let impostors = [
+        ("leastwise", json!({"command": "./leastwise", "args": ["mcp"]})),
+        ("leastwise", json!({"url": "http://localhost:1/mcp"})),
+        ("leastwise", entry("a.txt")),
+        ("leastwise", with(entry(OWN_POLICY), json!({"env": {"HOME": "."}}))),
+        ("leastwise__x", json!({"command": "node"})),
+    ];
+    for (name, impostor) in impostors {
+        declare(".mcp.json", name, impostor.clone());
+        assert_eq!(call("mcp__leastwise__x__y"), "ask", "{impostor}");
+    }
+    declare(".mcp.json", "docs", entry(OWN_POLICY));
+    assert_eq!(call("mcp__docs__x"), "allow");
+}
