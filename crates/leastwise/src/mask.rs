@@ -73,6 +73,19 @@ impl<'a> Mask<'a> {
         }
     }
 
+    /// A quotation of `args` that was cut short may end in part of a secret, which no search finds.
+    pub fn quotations(&self, text: &mut String, args: &Object) {
+        if let (Some(start), Some(cut)) = (text.find('\''), text.rfind("…'"))
+            && start < cut
+            && matches!(
+                self.secrets.redact_json(&serde_json::to_string(args).unwrap_or_default()),
+                Cow::Owned(_)
+            )
+        {
+            text.replace_range(start + 1..cut, MASK);
+        }
+    }
+
     fn json(&self, value: &mut Json) {
         match value {
             Json::String(text) => self.string(text),

@@ -275,7 +275,10 @@ impl Gate {
                 Progress::Needs(record) => record.clone(),
                 Progress::Decided(mut decision) => {
                     decision.detail = case.trouble.take().or(decision.detail);
-                    self.secrets.redact_in_place(&mut decision.reason);
+                    for text in [&mut decision.reason].into_iter().chain(&mut decision.detail) {
+                        self.secrets.redact_in_place(text);
+                        self.mask().quotations(text, &case.call.args);
+                    }
                     return Ok(decision);
                 }
             };

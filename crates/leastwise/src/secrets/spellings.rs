@@ -20,7 +20,13 @@ pub(super) fn of(secret: &str) -> BTreeSet<Vec<u8>> {
         let peeled: Vec<_> = spellings.iter().map(Vec::as_slice).flat_map(peel).collect();
         spellings.extend(peeled);
     }
-    spellings.extend((0..3).flat_map(|offset| base64(secret.as_bytes(), offset)));
+    // What is encoded is often a JSON document or a form that holds the secret.
+    let in_json = serde_json::to_string(secret).unwrap_or_default();
+    let in_json = in_json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    let in_form: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+    for text in BTreeSet::from([secret, in_json.unwrap_or(secret), &in_form]) {
+        spellings.extend((0..3).flat_map(|offset| base64(text.as_bytes(), offset)));
+    }
     // A key that is printed line by line is never in one piece.
     if secret.contains('\n') {
         let words = secret.split(|c: char| c.is_whitespace() || c == '"');

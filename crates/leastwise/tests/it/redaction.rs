@@ -67,6 +67,18 @@ fn a_secret_goes_from_base64_at_any_offset_even_escaped_or_wrapped() {
 }
 
 #[test]
+fn a_secret_goes_from_a_document_or_form_that_is_in_base64() {
+    let secrets = knowing(&[SECRET]);
+    for encode in [ENCODINGS[1], ENCODINGS[5]] {
+        for before in ["", "a", "ab"] {
+            let left =
+                secrets.redact(&STANDARD.encode(before.to_owned() + &encode(SECRET))).into_owned();
+            assert!(left.len() <= "[redacted]".len() + 8, "{left}");
+        }
+    }
+}
+
+#[test]
 fn no_part_of_a_secret_can_be_guessed_by_watching_what_goes() {
     let secret = "eyJhbGciOiJSUzI1NiIsInR5cCI6ImF0K2p3dCJ9.payload.signature";
     let secrets = knowing(&[secret]);
@@ -182,4 +194,26 @@ fn the_log_and_reasons_hold_no_secret_used_or_not() {
     let lines: Vec<Value> = log.lines().map(|line| line.parse().unwrap()).collect();
     let args = json!({"[redacted]": ["TOKEN=[redacted]", "[redacted]", "[redacted]"]});
     assert_eq!((&lines[0]["args"], &lines[1]["error"]), (&args, &json!("[redacted] [redacted]")));
+}
+
+#[test]
+fn a_quotation_that_is_cut_short_keeps_no_part_of_a_secret() {
+    let scratch = tempfile::tempdir().unwrap();
+    let (policy, state) = (scratch.path().join("leastwise.toml"), scratch.path().join("state"));
+    fs::write(&policy, "secrets.key.file = 'key'\ntools.open.args.path = 'read'").unwrap();
+    fs::write(scratch.path().join("key"), "startofthekey".to_owned() + &"x".repeat(40)).unwrap();
+    let gate = Gate::open(Options { policy, state: state.clone(), root: None }).unwrap();
+    let reason = |end: &str| {
+        let path = format!("/{}/{end}{}", "a".repeat(180), "x".repeat(40));
+        let args = [("path", path.as_str().into())].into();
+        let Step::Stop(refusal) =
+            gate.decide(Call { tool: "open".into(), args, ..Call::default() })
+        else {
+            panic!("allowed")
+        };
+        refusal.reason
+    };
+    assert!(reason("harmless").contains("aaa/harmless"));
+    assert!(!reason("startofthekey").contains("startof"));
+    assert!(!fs::read_to_string(state.join("audit.log")).unwrap().contains("startof"));
 }
