@@ -5,7 +5,7 @@ use std::io;
 use leastwise_core::Principal;
 
 use super::Gate;
-use crate::pins::{Definition, Owner, Pins, Scope};
+use crate::pins::{Definition, Owner, PinEvent, Pins, Scope};
 
 impl Gate {
     /// Whether each tool, given as its name and its JSON, is as it was pinned. If it `notes`,
@@ -29,12 +29,9 @@ impl Gate {
         let tools =
             tools.into_iter().map(|(name, json)| (name, Definition::of(&json, &self.secrets)));
         let (pins, tools) = (Pins::new(&self.places.state), tools.collect::<Vec<_>>());
-        if !notes {
-            return pins.compare(&scope, &tools);
-        }
         let policy = self.policy_unrecorded();
-        pins.review(&scope, &tools, |event| {
-            self.announce().and_then(|()| self.append("pin", event, &policy))
-        })
+        let record =
+            |event: &PinEvent| self.announce().and_then(|()| self.append("pin", event, &policy));
+        pins.review(&scope, &tools, notes.then_some(&record))
     }
 }

@@ -3,6 +3,7 @@
 mod definition;
 mod folder;
 mod sheet;
+mod users;
 
 use std::io;
 use std::path::Path;
@@ -33,6 +34,8 @@ trait Store: Send + Sync {
 }
 
 pub struct Pins(Box<dyn Store>);
+
+type Recorder<'a> = &'a dyn Fn(&PinEvent) -> io::Result<()>;
 
 /// A definition that differs from its pin.
 #[derive(Serialize)]
@@ -71,26 +74,29 @@ impl Pins {
         Self(Box::new(Folder::new(state)))
     }
 
-    /// Whether each tool matches its pin.
-    pub(crate) fn compare(
-        &self,
-        scope: &Scope,
-        tools: &[(String, Definition)],
-    ) -> io::Result<Vec<bool>> {
-        Ok(self.0.read(scope)?.matches(tools))
-    }
-
-    /// The same, once new tools are pinned and changes noted. Each is recorded before it is kept.
+    /// Whether each tool matches its pin. With `record`, new tools are first pinned and changes
+    /// noted, each recorded before it is kept.
     pub(crate) fn review(
         &self,
         scope: &Scope,
         tools: &[(String, Definition)],
-        record: impl Fn(&PinEvent) -> io::Result<()>,
+        record: Option<Recorder>,
+    ) -> io::Result<Vec<bool>> {
+        match scope.principal {
+            Some(_) => self.review_for_user(scope, tools, record),
+            None => self.review_sheet(scope, tools, record),
+        }
+    }
+
+    fn review_sheet(
+        &self,
+        scope: &Scope,
+        tools: &[(String, Definition)],
+        record: Option<Recorder>,
     ) -> io::Result<Vec<bool>> {
         let sheet = self.0.read(scope)?;
-        if tools.iter().all(|(name, tool)| sheet.has_noted(name, tool)) {
-            return Ok(sheet.matches(tools));
-        }
+        let has_news = !tools.iter().all(|(name, tool)| sheet.has_noted(name, tool));
+        let Some(record) = record.filter(|_| has_news) else { return Ok(sheet.matches(tools)) };
         let mut found = Vec::new();
         self.0.update(scope, &mut |sheet| {
             let before = sheet.len();

@@ -1,6 +1,6 @@
 //! The pins of one server.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use jiff::Timestamp;
@@ -37,6 +37,9 @@ pub struct Sheet {
     v: u64,
     pub scope: Scope,
     tools: BTreeMap<String, Pin>,
+    /// In a user's sheet: the tools that are held to the pins which all users share.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub shared: BTreeSet<String>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -65,11 +68,21 @@ impl Scope {
 
 impl Sheet {
     pub fn empty(scope: &Scope) -> Self {
-        Self { v: VERSION, scope: scope.clone(), tools: BTreeMap::new() }
+        Self { v: VERSION, scope: scope.clone(), tools: BTreeMap::new(), shared: BTreeSet::new() }
     }
 
     pub fn len(&self) -> usize {
         self.tools.len()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.tools.contains_key(name)
+    }
+
+    /// Whether this is the tool's pin, or a change to it that has been seen.
+    pub fn knows(&self, name: &str, tool: &Definition) -> bool {
+        let pin = self.tools.get(name);
+        pin.is_some_and(|pin| pin.pinned.digest == tool.digest || pin.logged.contains(&tool.digest))
     }
 
     pub fn matches(&self, tools: &[(String, Definition)]) -> Vec<bool> {
