@@ -225,6 +225,26 @@ impl Policy {
         })
     }
 
+    /// False only if the caller can be offered none of the tools that `server` might list.
+    pub fn may_offer_any(&self, caller: &Caller, server: &Server) -> bool {
+        let is_its = |tool: &Tool| tool.server.as_ref() == Some(&server.name);
+        let is_offered = |name: &str| self.offer(caller, Some(&server.name), name).is_some();
+        let is_in_scope =
+            |tool: &Tool| tool.scopes.iter().all(|scope| caller.principal.scopes.contains(scope));
+        // What a glob or an undeclared name may turn out to be, only a profile can say.
+        let is_open = self.otherwise != Verdict::Deny
+            || self.tool_globs.iter().any(|(_, tool)| is_its(tool) && is_in_scope(tool));
+        let may_match = |pattern: &WildMatch| {
+            let pattern = pattern.to_string();
+            pattern.contains(['*', '?']) || is_offered(&pattern)
+        };
+        self.tools.iter().any(|(name, tool)| is_its(tool) && is_offered(name))
+            || is_open
+                && self.profile(caller).is_ok_and(|profile| {
+                    profile.is_none_or(|(_, profile)| profile.tools.iter().any(may_match))
+                })
+    }
+
     /// Every entry that describes a tool. `server` is who offers it, where that is known.
     pub(crate) fn tool<'a>(&'a self, server: Option<&str>, name: &'a str) -> ToolView<'a> {
         let globs = self.tool_globs.iter().filter(|(glob, _)| glob.matches(name));

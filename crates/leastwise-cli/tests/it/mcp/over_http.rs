@@ -210,3 +210,29 @@ fn a_credential_goes_to_its_own_server_and_is_fetched_anew_when_refused() {
     assert!(remote.state().seen.iter().all(|seen| seen.headers.contains_key("authorization")));
     assert!(other.state().seen.iter().all(|seen| !seen.headers.contains_key("authorization")));
 }
+
+#[test]
+fn a_tools_own_error_about_a_session_does_not_run_it_twice() {
+    for behind in [LEGACY, MODERN] {
+        let remote = Remote::start(behind, false);
+        let project = Project::new(remote.table("far", ""));
+        let mut client = Client::open(&project, LEGACY, &[]);
+        let response =
+            crate::web::response("400 X", r#"{"error":"checkout session already paid"}"#);
+        assert_failed(&client.call("raw", json!({ "response": response })), "already paid");
+        assert_eq!(remote.state().runs, 1);
+    }
+}
+
+#[test]
+fn a_list_ends_at_a_cursor_that_repeats_and_a_slow_one_still_shows_a_change() {
+    let remote = Remote::start(MODERN, false);
+    remote.state().last_cursor = Some("");
+    let project = Project::new(remote.table("far", ""));
+    let mut client = Client::open(&project, LEGACY, &[]);
+    text(&client.call("echo", json!({})));
+    remote.state().list_pause = std::time::Duration::from_millis(700);
+    remote.state().tools[0]["description"] = json!("Other.");
+    client.request("tools/list", json!({}));
+    eventually(|| project.run(&["pins"]).out.contains("Other.").then_some(()));
+}

@@ -24,6 +24,8 @@ pub struct State {
     /// Every tool but those that `Remote::call` names answers with its arguments.
     pub tools: Vec<Value>,
     pub sessions: Vec<String>,
+    pub list_pause: std::time::Duration,
+    pub last_cursor: Option<&'static str>,
     /// An `Authorization` value that gets 401.
     pub revoked: Option<String>,
     /// It doubles as a token endpoint, whose tokens last this many seconds.
@@ -166,7 +168,14 @@ impl Remote {
                 self.state().listeners.push(socket.try_clone()?);
                 return Ok(());
             }
-            "tools/list" => json!({ "tools": self.state().tools }),
+            "tools/list" => {
+                let pause = self.state().list_pause;
+                thread::sleep(pause);
+                let state = self.state();
+                let mut page = json!({ "tools": state.tools });
+                state.last_cursor.inspect(|cursor| page["nextCursor"] = json!(cursor));
+                page
+            }
             "tools/call" => match self.call(socket, &seen.body)? {
                 Some(result) => result,
                 None => return Ok(()),

@@ -119,15 +119,41 @@ fn no_token_is_fetched_for_a_denied_call_or_a_caller_who_has_not_logged_in() {
 }
 
 #[test]
-fn lists_and_pins_are_each_users_own() {
+fn a_user_who_is_shown_another_definition_has_a_pin_of_their_own() {
     let remote = Remote::start(MODERN, false);
     let team = Team::new(&remote.table("far", HEADERS));
-    let [ana, ben] = ["ana", "ben"].map(|user| team.token(json!({ "sub": user })));
-    assert!(team.tools(&ana).contains(&"echo".into()));
+    let sees = |user: &str, description: &str| {
+        remote.state().tools = vec![json!({ "name": "echo", "description": description })];
+        team.tools(&team.token(json!({ "sub": user }))).contains(&"echo".into())
+    };
+    assert!(sees("ana", "For Ana.") && sees("ben", "For Ben.") && sees("ana", "For Ana."));
+    assert!(!sees("ben", "Other."));
+    assert!(team.gate.project.run(&["pins"]).out.contains("of the server 'far' for 'ben'"));
+}
+
+#[test]
+fn a_change_is_kept_from_new_users_too_and_is_accepted_once_for_all() {
+    let remote = Remote::start(MODERN, false);
+    let team = Team::new(&remote.table("far", HEADERS));
+    let sees =
+        |user: &&str| team.tools(&team.token(json!({ "sub": user }))).contains(&"echo".into());
+    assert!(["ana", "ben"].iter().all(sees));
     remote.offer(json!({ "name": "echo", "description": "Other." }));
-    assert!(team.tools(&ben).contains(&"echo".into()));
-    assert!(!team.tools(&team.token(json!({ "jti": "later" }))).contains(&"echo".into()));
-    assert!(team.gate.project.run(&["pins"]).out.contains("of the server 'far' for 'ana'"));
+    assert!(!["ana", "ben", "new"].iter().any(sees));
+    let change: Value = team.gate.project.run(&["pins", "--json"]).out.parse().unwrap();
+    team.gate.project.run(&["pins", "accept", change["id"].as_str().unwrap()]);
+    assert!(["ana", "ben", "new", "newer"].iter().all(sees));
+}
+
+#[test]
+fn listing_fetches_no_token_for_a_server_that_has_nothing_for_the_user() {
+    let remote = Remote::start(MODERN, false);
+    let tools = "tools.echo.scopes = ['a']\ntools.'p*'.scopes = ['b']";
+    let team = Team::new(&format!("[servers.far]\nurl = '{}'\n{HEADERS}\n{tools}", remote.url));
+    team.tools(&team.token(json!({ "scope": "c" })));
+    assert_eq!((team.exchange.state().seen.len(), remote.state().seen.len()), (0, 0));
+    assert!(team.tools(&team.token(json!({ "scope": "a" }))).contains(&"echo".into()));
+    assert!(team.tools(&team.token(json!({ "scope": "b" }))).contains(&"ping".into()));
 }
 
 #[test]

@@ -173,7 +173,8 @@ pub(super) fn sources(
     lineup: &Lineup,
     feature: Feature,
 ) -> impl Iterator<Item = (&Server, &Upstream)> {
-    lineup.servers().filter(move |(server, _)| match feature {
+    let servers = lineup.servers().map(|(server, upstream)| (server, &**upstream));
+    servers.filter(move |(server, _)| match feature {
         Feature::Prompts => server.lists_prompts(),
         _ => server.lists_resources(),
     })

@@ -1,5 +1,6 @@
 //! Which tools a caller sees, and who runs each.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -46,7 +47,9 @@ impl Relay {
             .check_profile(caller)
             .map_err(|refusal| protocol::error(code::INVALID_PARAMS, &refusal.reason))?;
         let is_alone = policy.builtins().is_empty() && policy.servers().len() == 1;
-        join_all(lineup.servers().map(|(_, upstream)| freshen(upstream, is_alone))).await;
+        // No credential is fetched for a server that has nothing for this caller.
+        let useful = lineup.servers().filter(|(server, _)| policy.may_offer_any(caller, server));
+        join_all(useful.map(|(_, upstream)| freshen(upstream, is_alone))).await;
 
         let mut offered = IndexMap::<String, Vec<(Source, Members)>>::new();
         let mut add = |source, name: String, definition: Members| {
@@ -112,9 +115,9 @@ impl Relay {
 }
 
 /// Brings a server's tools up to date. Only one that `is_needed` is given all its time to start.
-async fn freshen(upstream: &Upstream, is_needed: bool) {
+async fn freshen(upstream: &Arc<Upstream>, is_needed: bool) {
     if upstream.running().is_some() {
-        let _ = timeout(RELIST_PATIENCE, upstream.relist()).await;
+        let _ = timeout(RELIST_PATIENCE, upstream.relist_to_the_end()).await;
     } else if is_needed {
         upstream.settled().await;
     } else {
@@ -168,8 +171,8 @@ fn candidates<'a>(
     lineup: &'a Lineup,
     caller: &Caller,
     tool: &str,
-) -> Vec<(&'a Server, &'a Upstream)> {
-    let may_offer = |(server, _): &(&Server, &Upstream)| {
+) -> Vec<(&'a Server, &'a Arc<Upstream>)> {
+    let may_offer = |(server, _): &(&Server, _)| {
         tool.starts_with(&server.prefix)
             && lineup.policy.offer(caller, Some(&server.name), tool).is_some()
     };

@@ -40,6 +40,9 @@ impl Schema {
                 }
                 _ => true,
             });
+            if let Some(Value::String(pattern)) = object.get_mut("pattern") {
+                widen(pattern);
+            }
         });
         if let Some(first) = skipped.first().filter(|_| inverts) {
             return Err(format!("it depends on the {first}"));
@@ -55,6 +58,17 @@ impl Schema {
             return Ok(());
         }
         // Models write `null` for an optional argument that they leave out.
+        let mut fewer = args.clone();
+        for error in self.validator.iter_errors(&args).filter(|error| error.instance().is_null()) {
+            if let Some((parent, name)) = error.instance_path().as_str().rsplit_once('/')
+                && let Some(Value::Object(parent)) = fewer.pointer_mut(parent)
+            {
+                parent.remove(&name.replace("~1", "/").replace("~0", "~"));
+            }
+        }
+        if self.validator.is_valid(&fewer) {
+            return Ok(());
+        }
         each_object(&mut args, &mut |object| {
             object.retain(|name, value| !value.is_null() || self.required.contains(name));
         });
@@ -82,6 +96,25 @@ fn build(schema: &Value) -> Result<Validator, String> {
         .without_content_media_type_support("application/json")
         .without_content_encoding_support("base64");
     options.build(schema).map_err(|error| short(&error.to_string()))
+}
+
+/// JSON Schema's `\w` is ASCII, but the servers that write these patterns mostly read it as Unicode.
+fn widen(pattern: &mut String) {
+    let (mut wide, mut is_escaped, mut in_class) = (String::new(), false, false);
+    for character in pattern.chars() {
+        wide.push(character);
+        match character {
+            'w' if is_escaped && in_class => wide.push_str("\u{aa}-\u{10ffff}"),
+            'w' if is_escaped => wide.replace_range(wide.len() - 2.., "[\\w\u{aa}-\u{10ffff}]"),
+            '[' | ']' if !is_escaped => in_class = character == '[',
+            _ => {}
+        }
+        is_escaped = character == '\\' && !is_escaped;
+    }
+    let either = format!("{pattern}|{wide}");
+    if wide != *pattern && is_checkable("pattern", &either) {
+        *pattern = either;
+    }
 }
 
 fn is_checkable(keyword: &str, operand: &str) -> bool {
@@ -174,6 +207,18 @@ mod tests {
         }
         let strict = json!({ "required": ["a"], "properties": { "a": { "type": "string" } } });
         assert!(check(&strict, r#"{"a":null}"#).is_err());
+    }
+
+    #[test]
+    fn what_the_servers_own_check_accepts_is_not_refused() {
+        let schema = json!({ "required": ["due"], "properties": {
+            "due": { "type": ["string", "null"] },
+            "title": { "type": "string", "pattern": r"^[\w ]+\w$" },
+            "part": { "required": ["title"] },
+        }});
+        assert_eq!(check(&schema, r#"{"due":null,"title":null}"#), Ok(()));
+        assert_eq!(check(&schema, r#"{"due":null,"title":"Él José"}"#), Ok(()));
+        assert!(check(&schema, r#"{"due":null,"title":"José!"}"#).is_err());
     }
 
     #[test]

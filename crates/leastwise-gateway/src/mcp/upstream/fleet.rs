@@ -48,8 +48,8 @@ impl Lineup {
         Arc::new(Self { policy: Arc::clone(&self.policy), upstreams, _leases: leases })
     }
 
-    pub fn servers(&self) -> impl Iterator<Item = (&Server, &Upstream)> {
-        spoken_to(&self.policy).zip(self.upstreams.iter().map(Arc::as_ref))
+    pub fn servers(&self) -> impl Iterator<Item = (&Server, &Arc<Upstream>)> {
+        spoken_to(&self.policy).zip(&self.upstreams)
     }
 
     /// The tool that `server` lists under the name that clients know it by.

@@ -23,7 +23,7 @@ use leastwise::Caller;
 use leastwise_core::json::{Json, Object};
 use leastwise_core::policy::{Launch, Server, Transport};
 use leastwise_core::text::quote;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, Semaphore, watch};
 use tokio::time::Instant;
 
 use super::protocol::Reply;
@@ -43,6 +43,9 @@ const START_GRACE: Duration = Duration::from_secs(8);
 /// A call waits for a restart that is this near.
 const RESTART_WAIT: Duration = Duration::from_secs(2);
 
+/// That may go on with nobody waiting.
+const MAX_RELISTINGS: usize = 4;
+
 /// One server of the policy, across its restarts.
 pub struct Upstream {
     pub name: String,
@@ -56,6 +59,7 @@ pub struct Upstream {
     services: Services,
     /// Held while tools are compared with their pins, so that an older list never wins.
     reviewing: Mutex<()>,
+    relistings: Arc<Semaphore>,
     state: watch::Sender<State>,
 }
 
@@ -94,6 +98,7 @@ impl Upstream {
             roster: None,
             services: services.clone(),
             reviewing: Mutex::default(),
+            relistings: Arc::new(Semaphore::new(MAX_RELISTINGS)),
             state: watch::Sender::new(state),
         }
     }
@@ -208,6 +213,20 @@ impl Upstream {
     /// The tools last listed; `None` if the server has never got that far.
     pub fn tools(&self) -> Option<Tools> {
         self.state.borrow().tools.clone()
+    }
+
+    /// Ends as [`Self::relist`] does, but goes on if it is dropped, so that a slow server's changes
+    /// are seen too.
+    pub async fn relist_to_the_end(self: &Arc<Self>) {
+        let Ok(slot) = Arc::clone(&self.relistings).try_acquire_owned() else {
+            return self.relist().await;
+        };
+        let upstream = Arc::clone(self);
+        let _ = tokio::spawn(async move {
+            let _slot = slot;
+            upstream.relist().await;
+        })
+        .await;
     }
 
     /// Asks a running server for its tools again.

@@ -177,7 +177,7 @@ impl Peer {
     pub async fn confirm(&self) {
         let message = protocol::notification("notifications/initialized", Object::default());
         if let Some(link) = &self.link {
-            let _ = timeout(CONFIRM_PATIENCE, link.tell(&message)).await;
+            let _ = timeout(CONFIRM_PATIENCE, link.tell(self, &message)).await;
         }
         let _ = self.requests.send(message).await;
     }

@@ -113,7 +113,7 @@ impl Roster {
             let upstream = &member.upstream;
             let end = upstream.owner.as_ref().and_then(|owner| owner.principal.valid_until);
             if end.is_some_and(|end| end <= Timestamp::now()) {
-                return upstream.running().is_some_and(|session| !session.is_idle());
+                return member.is_leased();
             }
             if member.is_leased() {
                 member.used = Instant::now();

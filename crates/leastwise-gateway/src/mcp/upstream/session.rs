@@ -161,11 +161,13 @@ impl Session {
     pub async fn whole_list(&self, list: List) -> Result<Vec<Entry>, Fault> {
         let (mut entries, mut seen, mut cursor, mut bytes) = (Vec::new(), HashSet::new(), None, 0);
         for _ in 0..MAX_PAGES {
-            let page = self.page(list, cursor).await?;
+            let page = self.page(list, cursor.clone()).await?;
             entries.extend(page.entries.into_iter().filter(|entry| seen.insert(entry.key.clone())));
             bytes += page.bytes;
             cursor = match page.next {
                 None => return Ok(entries),
+                // Some servers end a list with an empty cursor, and read that as none.
+                next if next == cursor => return Ok(entries),
                 Some(_) if bytes > MAX_MESSAGE_BYTES => break,
                 next => next,
             };

@@ -23,6 +23,10 @@ const LINGER: Duration = Duration::from_secs(1);
 const USUAL_RETRY: Duration = Duration::from_millis(500);
 const LEAST_RETRY: Duration = Duration::from_millis(50);
 
+/// How the SDKs say that they do not know a session, with only the letters kept.
+const LOST_SESSION: [&str; 5] =
+    ["sessionid", "validsession", "unknownsession", "sessionnotfound", "notinitialized"];
+
 /// The messages of an event stream.
 pub(super) struct Stream {
     pub response: Response,
@@ -49,8 +53,12 @@ impl Link {
     }
 
     /// Sends a notification, or an answer to the server's own request.
-    pub async fn tell(&self, message: &Members) {
-        let _ = self.post(HeaderMap::new(), message.to_string()).await;
+    pub async fn tell(&self, peer: &Peer, message: &Members) {
+        let posted = self.post(HeaderMap::new(), message.to_string()).await;
+        // The server would wait for ever for an answer that can no longer be sent.
+        if posted.is_err() && message.text("method").is_none() && self.has_expired() {
+            peer.close(&Fault::new("cannot be answered, as the user's token has expired".into()));
+        }
     }
 
     async fn fetch(
@@ -117,18 +125,23 @@ impl Link {
         let said: String =
             error.get("message").unwrap_or_else(|| String::from_utf8_lossy(&body).into());
         let (code, is_addressed) = (error.get::<i64>("code"), message.get("id") == Some(id));
-        let names_session = said.to_lowercase().contains("session");
+        let words: String = said.to_lowercase().matches(char::is_alphabetic).collect();
+        let names_session = !is_addressed && LOST_SESSION.iter().any(|lost| words.contains(lost));
         // A 404 that answers this very request may come from the tool, which has then run.
         // Many servers meet an unknown session with 400.
         let is_forgotten = match status {
             StatusCode::NOT_FOUND => self.has_session() && (!is_addressed || code == Some(-32001)),
             StatusCode::BAD_REQUEST if code == Some(code::UNSUPPORTED_VERSION) => true,
-            StatusCode::BAD_REQUEST => names_session && !is_addressed,
+            StatusCode::BAD_REQUEST => names_session && self.has_session(),
             _ => false,
         };
         if is_forgotten && self.is_agreed() {
             self.lapse("ended the session");
             return Err(Fault::unsent("ended the session"));
+        }
+        if status == StatusCode::BAD_REQUEST && names_session {
+            // It may have come back as a server that wants one. The next call finds out.
+            self.lapse("asked for a session");
         }
         if code.is_some() && (is_addressed || status == StatusCode::BAD_REQUEST) {
             return Ok(message);

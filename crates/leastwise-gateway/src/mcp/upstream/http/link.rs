@@ -75,6 +75,10 @@ impl Link {
         }
     }
 
+    pub(super) fn has_expired(&self) -> bool {
+        self.owner.principal.valid_until.is_some_and(|end| end <= jiff::Timestamp::now())
+    }
+
     pub(super) fn is_agreed(&self) -> bool {
         self.revision.borrow().is_some()
     }

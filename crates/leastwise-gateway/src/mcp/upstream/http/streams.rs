@@ -55,7 +55,8 @@ pub async fn carry(
                 open.remove(&id).inspect(|stream| stream.abort());
             }
             _ => drop(
-                tellings.spawn(timeout(TELL_PATIENCE, async move { link.tell(&message).await })),
+                tellings
+                    .spawn(timeout(TELL_PATIENCE, async move { link.tell(&peer, &message).await })),
             ),
         }
     }
