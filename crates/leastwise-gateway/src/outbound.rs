@@ -4,16 +4,16 @@
 use std::error::Error;
 use std::time::Duration;
 
+use http_body_util::BodyExt;
+use hyper::body::{Body, Bytes};
 use reqwest::{Client, ClientBuilder, Response, redirect};
-use rustls_platform_verifier::ConfigVerifierExt;
 use tokio::sync::OnceCell;
-use tokio_rustls::rustls::ClientConfig;
 use url::Url;
 
 /// Shorter than common servers keep a connection, so that none is closed under a request.
-const IDLE: Duration = Duration::from_secs(4);
+pub const IDLE: Duration = Duration::from_secs(4);
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+pub const AGENT: &str = concat!("leastwise/", env!("CARGO_PKG_VERSION"));
 
 /// Whether a connection may serve a later request, which could be another user's.
 #[derive(Clone, Copy, PartialEq)]
@@ -47,29 +47,9 @@ impl Clients {
     }
 }
 
-/// A client whose connections and TLS sessions are its own. Only the trusted roots are shared.
-pub async fn exclusive(url: &Url) -> Result<Client, String> {
-    static TLS: OnceCell<ClientConfig> = OnceCell::const_new();
-    let mut builder =
-        builder(url).http1_only().pool_idle_timeout(IDLE).connect_timeout(CONNECT_PATIENCE);
-    if url.scheme() != "http" {
-        let load = || async {
-            let loading = tokio::task::spawn_blocking(ClientConfig::with_platform_verifier);
-            loading.await.map_err(cause)?.map_err(cause)
-        };
-        let mut tls = TLS.get_or_try_init(load).await?.clone();
-        tls.resumption = Default::default();
-        builder = builder.tls_backend_preconfigured(tls);
-    }
-    builder.build().map_err(cause)
-}
-
 /// For URLs with the scheme of `url`.
 pub fn builder(url: &Url) -> ClientBuilder {
-    let builder = Client::builder()
-        .no_proxy()
-        .redirect(redirect::Policy::none())
-        .user_agent(concat!("leastwise/", env!("CARGO_PKG_VERSION")));
+    let builder = Client::builder().no_proxy().redirect(redirect::Policy::none()).user_agent(AGENT);
     if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder }
 }
 
@@ -79,16 +59,20 @@ pub async fn build(builder: ClientBuilder) -> Result<Client, String> {
 }
 
 /// A body of at most `limit` bytes.
-pub async fn bytes(response: &mut Response, limit: usize) -> Result<Vec<u8>, String> {
+pub async fn bytes<B>(body: &mut B, limit: usize) -> Result<Vec<u8>, String>
+where
+    B: Body<Data = Bytes, Error: Error> + Unpin,
+{
     let too_large = || match limit >> 20 {
         0 => format!("it is larger than {} KiB", limit >> 10),
         mebibytes => format!("it is larger than {mebibytes} MiB"),
     };
-    if response.content_length().is_some_and(|length| length > limit as u64) {
+    if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
     let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(cause)? {
+    while let Some(frame) = body.frame().await {
+        let chunk = frame.map_err(cause)?.into_data().unwrap_or_default();
         if bytes.len() + chunk.len() > limit {
             return Err(too_large());
         }
@@ -98,10 +82,10 @@ pub async fn bytes(response: &mut Response, limit: usize) -> Result<Vec<u8>, Str
 }
 
 /// The same, decoded by its declared charset.
-pub async fn text(mut response: Response, limit: usize) -> Result<String, String> {
+pub async fn text(response: Response, limit: usize) -> Result<String, String> {
     // `text` has no size limit, so it gets the bounded copy.
-    let mut bounded = http::Response::new(bytes(&mut response, limit).await?);
-    *bounded.headers_mut() = response.headers().clone();
+    let (head, mut body) = http::Response::from(response).into_parts();
+    let bounded = http::Response::from_parts(head, bytes(&mut body, limit).await?);
     match Response::from(bounded).text().await.map_err(cause)? {
         text if text.contains('\0') => Err("it is binary, not text".into()),
         text => Ok(text),

@@ -60,12 +60,25 @@ pub(super) async fn admit(
     request: Request,
     next: Next,
 ) -> Response {
+    let route = |asker, mut parts: Parts, bytes: Bytes| {
+        parts.extensions.insert::<Authenticated>(asker);
+        next.run(Request::from_parts(parts, bytes.into()))
+    };
+    admit_to(&front, request, route).await
+}
+
+pub(super) async fn admit_to<F: Future<Output: IntoResponse>>(
+    front: &Arc<Front>,
+    request: Request,
+    handler: impl FnOnce(Authenticated, Parts, Bytes) -> F,
+) -> Response {
     let (mut parts, mut body) = request.into_parts();
-    let (ticket, bytes) = match enter(&front, &mut parts, &mut body).await {
+    let (asker, bytes) = match enter(front, &mut parts, &mut body).await {
         Ok(entered) => entered,
         Err(problem) => return refuse(problem, body).await,
     };
-    let response = next.run(Request::from_parts(parts, bytes.into())).await;
+    let ticket = Arc::clone(&asker.ticket);
+    let response = handler(asker, parts, bytes).await.into_response();
     if response.body().size_hint().exact().is_some() {
         return response;
     }
@@ -95,7 +108,7 @@ async fn enter(
     front: &Arc<Front>,
     parts: &mut Parts,
     body: &mut Body,
-) -> Result<(Arc<Ticket>, Bytes), Problem> {
+) -> Result<(Authenticated, Bytes), Problem> {
     let policy = front.gate.policy();
     let Verified { caller, serial, .. } = authenticate(front, bearer(parts)?, &policy).await?;
     let mut ticket = front.users.admit(&caller.principal, policy.limits())?;
@@ -109,9 +122,7 @@ async fn enter(
     }
     // Nothing further on can pass along a header that it never sees.
     parts.headers.remove(AUTHORIZATION);
-    let ticket = Arc::new(ticket);
-    parts.extensions.insert(Authenticated { caller, serial, policy, ticket: Arc::clone(&ticket) });
-    Ok((ticket, bytes?))
+    Ok((Authenticated { caller, serial, policy, ticket: Arc::new(ticket) }, bytes?))
 }
 
 pub(crate) fn bearer(parts: &Parts) -> Result<&str, Problem> {

@@ -15,6 +15,7 @@ use hyper::body::Incoming;
 use tower_service::Service;
 
 use super::{Front, Problem, admission, authzen, check, discovery, metrics, site};
+use crate::mcp;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
@@ -33,7 +34,6 @@ pub(super) fn router(front: &Arc<Front>) -> Router {
         .route(check::PATH, post(check::check))
         .route(authzen::SINGLE, post(authzen::single))
         .route(authzen::BATCH, post(authzen::batch))
-        .merge(crate::mcp::routes())
         // Admission has applied the policy's limit.
         .layer(DefaultBodyLimit::disable())
         .route_layer(from_fn_with_state(front.clone(), admission::admit));
@@ -50,7 +50,7 @@ pub(super) fn router(front: &Arc<Front>) -> Router {
 }
 
 pub(super) async fn answer(
-    front: &Front,
+    front: &Arc<Front>,
     mut router: Router,
     request: Request<Incoming>,
 ) -> Response {
@@ -66,6 +66,11 @@ pub(super) async fn answer(
         Err(problem) => admission::refuse(problem.clone(), Body::new(request.into_body())).await,
         Ok(Some(_)) if request.method() == Method::OPTIONS => {
             StatusCode::NO_CONTENT.into_response()
+        }
+        // Nearly every request is one of these, and the router would cost it more than its token.
+        Ok(_) if area == Area::Mcp => {
+            let answer = |asker, parts, body| mcp::answer(Arc::clone(front), asker, parts, body);
+            admission::admit_to(front, request.map(Body::new), answer).await
         }
         Ok(_) => router.call(request).await.into_response(),
     };
@@ -100,7 +105,7 @@ impl Area {
             check::PATH => Self::Check,
             authzen::SINGLE | authzen::BATCH => Self::Authzen,
             "/healthz" => Self::Health,
-            _ if path == "/mcp" || path.starts_with("/mcp/") => Self::Mcp,
+            _ if mcp::is_endpoint(path) => Self::Mcp,
             _ => Self::Other,
         }
     }

@@ -18,4 +18,4 @@ mod schema;
 mod upstream;
 
 pub use client::serve_stdio;
-pub(crate) use client::{Endpoint, routes};
+pub(crate) use client::{Endpoint, answer, is_endpoint};

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use compact_str::CompactString;
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -12,7 +14,7 @@ pub type Raw = Box<RawValue>;
 /// An object's members in order, each value still its original text.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(transparent)]
-pub struct Members(IndexMap<String, Raw>);
+pub struct Members(IndexMap<CompactString, Raw, RandomState>);
 
 impl Members {
     pub fn parse(text: &str) -> Option<Self> {
@@ -34,7 +36,7 @@ impl Members {
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
+        self.0.keys().map(CompactString::as_str)
     }
 
     pub fn has(&self, key: &str, text: &str) -> bool {
@@ -44,12 +46,16 @@ impl Members {
     /// Replaces a member in its place, or adds one at the end.
     pub fn set(&mut self, key: &str, value: impl Serialize) {
         // Only a map with keys that are not strings fails to serialise, and none is used.
-        self.0.insert(key.to_owned(), to_raw_value(&value).unwrap_or_default());
+        self.0.insert(key.into(), to_raw_value(&value).unwrap_or_default());
     }
 
     pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
         self.set(key, value);
         self
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
     }
 
     pub fn remove(&mut self, key: &str) -> Option<Raw> {
@@ -70,7 +76,7 @@ impl PartialEq for Members {
 
 impl fmt::Display for Members {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
+        f.write_str(&self.to_json())
     }
 }
 

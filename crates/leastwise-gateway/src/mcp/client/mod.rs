@@ -11,7 +11,7 @@ mod stdio;
 mod watches;
 
 use super::upstream::lock;
-pub(crate) use http::{Endpoint, routes};
+pub(crate) use http::{Endpoint, answer, is_endpoint};
 pub use stdio::serve_stdio;
 
 /// A name for something that the gateway holds for a client.

@@ -113,18 +113,18 @@ impl Upstream {
     ) -> Result<Reply, String> {
         let judged = self.tools();
         let is_remote = !matches!(self.launch.transport, Transport::Stdio(_));
-        let spare = is_remote.then(|| params.clone());
         let session = self.session_for(method, &params, &judged).await?;
         drop(turn);
-        let mut outcome = session.request(method, params, exchange, self.launch.timeout).await;
-        if let (Err(fault), Some(params)) = (&outcome, spare)
+        let mut outcome = session.request(method, &params, exchange, self.launch.timeout).await;
+        if let Err(fault) = &outcome
+            && is_remote
             && fault.is_unsent()
             && !session.is_open()
         {
             outcome = self
                 .session_for(method, &params, &judged)
                 .await?
-                .request(method, params, exchange, self.launch.timeout)
+                .request(method, &params, exchange, self.launch.timeout)
                 .await;
         }
         outcome.map_err(|fault| match fault.is_unsent() {

@@ -1,5 +1,6 @@
 //! Speaks to one server in its own protocol era.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -93,12 +94,13 @@ impl Session {
     pub async fn request(
         &self,
         method: &str,
-        mut params: Object,
+        params: &Object,
         exchange: &Exchange,
         patience: Duration,
     ) -> Result<Reply, Fault> {
+        let mut sent = Cow::Borrowed(params);
         for round in 0..MAX_ROUNDS {
-            let reply = self.send(method, params.clone(), exchange, patience).await?;
+            let reply = self.send(method, Object::clone(&sent), exchange, patience).await?;
             self.has_served.store(true, Ordering::Relaxed);
             let Ok(mut result) = reply else { return Ok(reply) };
             let kind = result.get::<String>("resultType");
@@ -109,6 +111,7 @@ impl Session {
                     return Ok(Ok(result));
                 }
                 (Some("input_required"), Some(state)) if questions == Members::default() => {
+                    let params = sent.to_mut();
                     params.insert("requestState", state);
                     params.remove("inputResponses");
                     tokio::time::sleep(Duration::from_millis(50) * round).await;
@@ -116,6 +119,7 @@ impl Session {
                 (Some("input_required"), state) if questions != Members::default() => {
                     let secrets = &self.peer.voice().secrets;
                     let answers = asides::answers(&questions, exchange, secrets).await?;
+                    let params = sent.to_mut();
                     params.insert("inputResponses", answers);
                     params.remove("requestState");
                     state.into_iter().for_each(|state| params.insert("requestState", state));

@@ -8,11 +8,10 @@ mod stream;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{FromRequestParts, State};
+use axum::body::Bytes;
 use axum::response::{IntoResponse, Response};
-use axum::{Router, routing};
 use http::request::Parts;
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, Method, StatusCode};
 use leastwise::Gate;
 use percent_encoding::percent_decode_str;
 use tokio::time::sleep;
@@ -38,10 +37,27 @@ struct Visit {
     headers: HeaderMap,
 }
 
-pub fn routes() -> Router<Arc<Front>> {
-    let methods = routing::post(post::post).get(listen).delete(end);
-    (Router::new().route("/mcp", methods.clone()).route("/mcp/", methods.clone()))
-        .route("/mcp/{profile}", methods)
+/// Whether this is `/mcp`, or that and a profile's name.
+pub fn is_endpoint(path: &str) -> bool {
+    path == "/mcp" || path.strip_prefix("/mcp/").is_some_and(|profile| !profile.contains('/'))
+}
+
+pub async fn answer(
+    front: Arc<Front>,
+    mut asker: Authenticated,
+    request: Parts,
+    body: Bytes,
+) -> Result<Response, Problem> {
+    let named = request.uri.path().strip_prefix("/mcp/").filter(|name| !name.is_empty());
+    let named = named.map(|name| percent_decode_str(name).decode_utf8_lossy().into_owned());
+    asker.caller.profile = asker.profile(named)?;
+    let visit = Visit { asker, headers: request.headers };
+    match request.method {
+        Method::POST => post::post(front, visit, body).await,
+        Method::GET => listen(front, &visit),
+        Method::DELETE => end(&front, &visit),
+        _ => Ok(only_post()),
+    }
 }
 
 impl Endpoint {
@@ -92,19 +108,6 @@ impl Endpoint {
     }
 }
 
-impl FromRequestParts<Arc<Front>> for Visit {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, _: &Arc<Front>) -> Result<Self, Problem> {
-        let mut asker: Authenticated =
-            parts.extensions.remove().ok_or_else(|| Problem::no_token("send a token"))?;
-        let named = parts.uri.path().strip_prefix("/mcp/").filter(|name| !name.is_empty());
-        let named = named.map(|name| percent_decode_str(name).decode_utf8_lossy().into_owned());
-        asker.caller.profile = asker.profile(named)?;
-        Ok(Self { asker, headers: std::mem::take(&mut parts.headers) })
-    }
-}
-
 impl Visit {
     /// The session that the request names, if it names one.
     fn session(&self, front: &Front) -> Result<Option<Arc<Session>>, Problem> {
@@ -116,13 +119,13 @@ impl Visit {
 }
 
 /// A legacy session's stream of changes.
-async fn listen(State(front): State<Arc<Front>>, visit: Visit) -> Result<Response, Problem> {
+fn listen(front: Arc<Front>, visit: &Visit) -> Result<Response, Problem> {
     let Some(session) = visit.session(&front)? else { return Ok(only_post()) };
     Ok(stream::of_session(front, &visit.asker.caller, session))
 }
 
-async fn end(State(front): State<Arc<Front>>, visit: Visit) -> Result<Response, Problem> {
-    let Some(session) = visit.session(&front)? else { return Ok(only_post()) };
+fn end(front: &Front, visit: &Visit) -> Result<Response, Problem> {
+    let Some(session) = visit.session(front)? else { return Ok(only_post()) };
     front.mcp.sessions.end(&session);
     Ok(StatusCode::OK.into_response())
 }

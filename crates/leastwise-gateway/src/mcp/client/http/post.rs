@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use leastwise_core::json::Json;
@@ -32,8 +31,8 @@ struct Post {
     modern: bool,
 }
 
-pub async fn post(
-    State(front): State<Arc<Front>>,
+pub(super) async fn post(
+    front: Arc<Front>,
     visit: Visit,
     body: Bytes,
 ) -> Result<Response, Problem> {

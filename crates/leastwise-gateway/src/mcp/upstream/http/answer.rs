@@ -5,11 +5,12 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, StatusCode};
+use http_body_util::BodyExt;
 use leastwise_core::text::quote;
-use reqwest::Response;
 use tokio::time::{sleep, timeout};
 
 use super::Link;
+use super::client::Response;
 use super::events::Events;
 use crate::mcp::protocol::code;
 use crate::mcp::raw::Members;
@@ -68,7 +69,7 @@ impl Link {
         labels: HeaderMap,
         request: Members,
     ) -> Result<Members, Fault> {
-        let mut response = self.post(labels, request.to_string()).await?;
+        let mut response = self.post(labels, request.to_json()).await?;
         if !response.status().is_success() {
             return self.refusal(peer, id, response).await;
         }
@@ -79,7 +80,7 @@ impl Link {
         if is_stream(&response) {
             return self.follow(peer, id, Stream::new(response, MAX_MESSAGE_BYTES)).await;
         }
-        let body = outbound::bytes(&mut response, MAX_MESSAGE_BYTES).await;
+        let body = outbound::bytes(response.body_mut(), MAX_MESSAGE_BYTES).await;
         match parse(&body.map_err(|cause| Fault::new(format!("gave no usable answer: {cause}")))?) {
             Some(message) if answers(&message, id) => Ok(message),
             Some(_) => Err(Fault::new("sent something other than an answer".into())),
@@ -119,7 +120,8 @@ impl Link {
         mut response: Response,
     ) -> Result<Members, Fault> {
         let status = response.status();
-        let body = outbound::bytes(&mut response, MAX_REFUSAL_BYTES).await.unwrap_or_default();
+        let body =
+            outbound::bytes(response.body_mut(), MAX_REFUSAL_BYTES).await.unwrap_or_default();
         let message = parse(&body).unwrap_or_default();
         let error: Members = message.get("error").unwrap_or_default();
         let said: String =
@@ -173,7 +175,8 @@ impl Stream {
                     None => continue,
                 }
             }
-            let Ok(Some(chunk)) = self.response.chunk().await else { return Ok(None) };
+            let Some(Ok(frame)) = self.response.frame().await else { return Ok(None) };
+            let chunk = frame.into_data().unwrap_or_default();
             let too_large = |_| format!("sent an event over {} MiB", MAX_MESSAGE_BYTES >> 20);
             self.events.feed(&chunk).map_err(too_large).map_err(Fault::new)?;
         }
@@ -181,8 +184,8 @@ impl Stream {
 
     fn finish(self) {
         let mut response = self.response;
-        if response.chunk().now_or_never().is_none() {
-            tokio::spawn(timeout(LINGER, async move { response.chunk().await }));
+        if response.frame().now_or_never().is_none() {
+            tokio::spawn(timeout(LINGER, async move { response.frame().await }));
         }
     }
 }

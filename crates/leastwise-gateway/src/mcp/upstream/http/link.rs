@@ -3,14 +3,14 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use http::header::{ACCEPT, CONTENT_TYPE};
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
+use hyper::body::Bytes;
 use leastwise::Caller;
 use leastwise_core::json::Object;
 use leastwise_core::policy::Remote;
-use reqwest::{Client, Request, Response};
 use tokio::sync::watch;
-use url::Url;
 
+use super::client::{Client, Response};
 use super::headers::{self, Mirrors};
 use crate::credentials::Credentials;
 use crate::mcp::protocol::MODERN;
@@ -38,7 +38,7 @@ impl Link {
         credentials: &Arc<Credentials>,
     ) -> Result<Self, String> {
         Ok(Self {
-            client: outbound::exclusive(&remote.url).await?,
+            client: Client::new(&remote.url).await?,
             remote: remote.clone(),
             owner: owner.clone(),
             credentials: Arc::clone(credentials),
@@ -145,11 +145,11 @@ impl Link {
         if let Some(id) = self.session.get() {
             headers.insert(headers::SESSION, id.clone());
         }
-        let mut request = Request::new(method, self.url().await?);
+        let mut request = Request::new(body.unwrap_or_default().into());
+        (*request.method_mut(), *request.uri_mut()) = (method, self.uri().await?);
         *request.headers_mut() = headers;
-        *request.body_mut() = body.map(Into::into);
         let credentials = self.credentials().await?;
-        let spare = (!credentials.is_empty()).then(|| request.try_clone()).flatten();
+        let spare = (!credentials.is_empty()).then(|| request.clone());
         let response = self.execute(request, &credentials).await?;
         if let (StatusCode::UNAUTHORIZED, Some(spare)) = (response.status(), spare) {
             // The server ran nothing, and a credential that was cached may have been revoked.
@@ -162,9 +162,10 @@ impl Link {
         Ok(response)
     }
 
-    async fn url(&self) -> Result<Url, Fault> {
+    async fn uri(&self) -> Result<Uri, Fault> {
         let url = self.credentials.url(&self.remote, &self.owner).await;
-        url.map_err(|cause| Fault::unsent(&format!("was not called: {cause}")))
+        let uri = url.and_then(|url| String::from(url).try_into().map_err(outbound::cause));
+        uri.map_err(|cause| Fault::unsent(&format!("was not called: {cause}")))
     }
 
     async fn credentials(&self) -> Result<HeaderMap, Fault> {
@@ -174,13 +175,13 @@ impl Link {
 
     async fn execute(
         &self,
-        mut request: Request,
+        mut request: Request<Bytes>,
         credentials: &HeaderMap,
     ) -> Result<Response, Fault> {
         for (name, value) in credentials {
             request.headers_mut().entry(name).or_insert_with(|| value.clone());
         }
-        self.client.execute(request).await.map_err(|error| {
+        self.client.send(request).await.map_err(|error| {
             if !error.is_connect() {
                 return Fault::new(format!("gave no answer: {}", outbound::cause(error)));
             }

@@ -4,6 +4,7 @@
 //! streams and the messages that nobody waits for have tasks here.
 
 mod answer;
+mod client;
 mod events;
 mod headers;
 mod link;
