@@ -59,8 +59,8 @@ impl Chart {
             end: time(last)?,
             step: match step {
                 1 => "a minute".into(),
-                ..=120 => format!("{step} minutes"),
-                ..=1440 => format!("{} hours", step / 60),
+                2..=120 => format!("{step} minutes"),
+                121..=1440 => format!("{} hours", step / 60),
                 _ => format!("{} days", step / 1440),
             },
             peak: count(peak),

@@ -115,7 +115,7 @@ async fn read<T: DeserializeOwned>(body: Body) -> Result<T, Problem> {
     let bytes = bytes.map_err(|_| Problem::new(StatusCode::REQUEST_TIMEOUT, "timeout", slow))?;
     let large = format!("the request is cut short, or larger than {} KiB", MAX_BODY_BYTES >> 10);
     let bytes = bytes.map_err(|_| Problem::too_large(large))?;
-    serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &*bytes }).map_err(|error| {
+    serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes }).map_err(|error| {
         let cause = leastwise_core::text::quote(&error.to_string());
         Problem::bad_request(format!("the request's body cannot be read: {cause}"))
     })
