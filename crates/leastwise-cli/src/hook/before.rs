@@ -66,7 +66,10 @@ impl Hook<'_> {
         ensure!(can_rewrite, "`--exec` needs the `preToolUse` event, as no other can rewrite");
         let mut input = self.call.args.clone();
         input.insert("command", rewrite::sandboxed(command, &self.trust, &self.call.caller)?);
-        Ok(Reply::Allow(Some(input)))
+        Ok(match self.allow() {
+            Reply::Pass => Reply::Rewrite(input),
+            _ => Reply::Allow(Some(input)),
+        })
     }
 
     /// Whether the request was answered in time.

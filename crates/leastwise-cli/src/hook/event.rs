@@ -144,11 +144,15 @@ impl<'a> Event<'a> {
         if let Some(inner) = input.as_str().filter(|text| text.trim_start().starts_with('{')) {
             input = Json::parse(inner)?;
         }
-        let args = match input {
+        let mut args = match input {
             Json::Object(args) => args,
             Json::String(_) => [("input", input)].into(),
             other => bail!("its tool_input is {}, not an object", other.kind()),
         };
+        if !self.mcp_context.is_null() {
+            // Gemini CLI adds this to every server's tools, for its own scheduling.
+            args.remove("wait_for_previous");
+        }
         // A server must not borrow the meaning of one of Cursor's own tools.
         let needs_mark = self.is("beforeMCPExecution") && !tool.starts_with("MCP:");
         Ok((if needs_mark { format!("MCP:{tool}") } else { tool.into() }, args))

@@ -120,6 +120,7 @@ fn answer(args: &Args, files: &Files) -> anyhow::Result<Option<String>> {
     let mut trust = Trust::of_hook(files, host, &start)?;
     trust.layers.observing = args.observe;
     let mut gate = trust.open()?;
+    gate.on_problem(guard::complain);
     gate.visit(event.session(), &call_key(&event, host, &tool, &input));
 
     let common = event.common_name(&tool);

@@ -11,6 +11,8 @@ pub enum Reply {
     Pass,
     /// With the arguments to run instead, if they were rewritten.
     Allow(Option<Object>),
+    /// These arguments, with the host left to ask about them.
+    Rewrite(Object),
     Ask(String),
     Deny(String),
 }
@@ -18,16 +20,19 @@ pub enum Reply {
 impl Reply {
     /// What to print before a tool runs.
     pub fn render(self, host: Host) -> Option<String> {
+        // The other hosts rewrite only with an allow, which skips none of their questions.
+        let decides = !matches!((&self, host), (Self::Rewrite(_), Host::ClaudeCode));
         let (decision, reason, input) = match self {
             // Cursor takes silence for a failure, and Codex takes a bare allow for one.
             Self::Pass if host != Host::Cursor => return None,
             Self::Allow(None) if host == Host::Codex => return None,
             Self::Pass => ("allow", None, None),
+            Self::Rewrite(input) => ("allow", None, Some(input.into())),
             Self::Allow(input) => ("allow", None, input.map(Json::from)),
             Self::Ask(reason) => ("ask", Some(format!("leastwise: {reason}")), None),
             Self::Deny(reason) => ("deny", Some(format!("leastwise: {reason}")), None),
         };
-        let (decision, reason) = (Some(Json::from(decision)), reason.map(Json::from));
+        let (decision, reason) = (decides.then(|| Json::from(decision)), reason.map(Json::from));
         let event = |name: &str| ("hookEventName", Some(name.into()));
         let reply = match host {
             Host::ClaudeCode | Host::Codex => {

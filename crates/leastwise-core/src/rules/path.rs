@@ -61,6 +61,12 @@ impl PathPattern {
         Self::beneath(&base, &rest.join("/"), anchors.disk, follow || !rest.is_empty())
     }
 
+    /// `**/name`, which needs no look at the disk.
+    pub fn anywhere(name: &str) -> Option<Self> {
+        let rest = format!("**/{name}");
+        Some(Self { base: "/".into(), segments: Segments::default().then(&rest).ok()?, rest })
+    }
+
     /// A path whose characters are no wildcards.
     pub fn literal(path: &Path, disk: &dyn Disk) -> Vec<Self> {
         Self::beneath(path, "", disk, true).unwrap_or_default()

@@ -1,6 +1,7 @@
 //! What the agent may not touch, whatever the rules say.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use leastwise_shell::{Breadth, Entry};
 
@@ -71,7 +72,7 @@ pub(crate) struct Protection {
     /// Not written: these paths,
     pub fixed: RuleList<PathPattern>,
     /// and these names in any folder.
-    pub anywhere: RuleList<PathPattern>,
+    pub anywhere: LazyLock<RuleList<PathPattern>>,
     /// Why `leastwise` is not run.
     pub command: Label,
 }
@@ -94,7 +95,6 @@ impl Protection {
         let linked =
             linked.map(|text| parse(&text)).filter(|spellings| spellings.len() > 1).flatten();
         let fixed = SETTINGS_FIXED.into_iter().flat_map(parse).chain(linked);
-        let anywhere = SETTINGS_ANYWHERE.iter().flat_map(|name| parse(&format!("**/{name}")));
         let secrets = PROCESS_SECRETS.into_iter().flat_map(parse);
         Self {
             private: list(
@@ -102,7 +102,9 @@ impl Protection {
                 "it is private to the gate",
             ),
             fixed: list(read_only.iter().flat_map(literal).chain(fixed), SETTINGS),
-            anywhere: list(anywhere, SETTINGS),
+            anywhere: LazyLock::new(|| {
+                list(SETTINGS_ANYWHERE.into_iter().filter_map(PathPattern::anywhere), SETTINGS)
+            }),
             command: label("it is the gate's own command"),
         }
     }
@@ -119,7 +121,9 @@ impl Protection {
             _ if discarded => 2,
             _ => 3,
         };
-        [&self.private, &self.fixed, &self.anywhere].into_iter().take(count)
+        // A call that only reads never pays for building the last.
+        let anywhere = std::iter::once_with(|| &*self.anywhere);
+        [&self.private, &self.fixed].into_iter().chain(anywhere).take(count)
     }
 
     pub fn find(

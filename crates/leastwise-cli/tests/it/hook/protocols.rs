@@ -161,4 +161,7 @@ fn only_an_allowed_command_is_rewritten_for_the_sandbox() {
         assert_eq!([&words[1], words.last().unwrap()], ["exec", command]);
         assert!(!hook("cat .env").out.contains(" exec "));
     }
+    let planning = with(shell(&project, "claude-code", "ls"), json!({"permission_mode": "plan"}));
+    let ran = project.feed(&["hook", "claude-code", "--exec"], planning.to_string());
+    assert!(ran.out.contains("updatedInput") && !ran.out.contains("allow"), "{}", ran.out);
 }
