@@ -9,7 +9,7 @@ use serde::Serialize;
 
 const LABEL: usize = 11;
 /// Starts every line that only continues a row.
-const GUTTER: &str = "    │ ";
+const GUTTER: &str = "        │ ";
 
 struct Card {
     text: String,
@@ -119,7 +119,7 @@ impl Card {
             Json::String(text) if text.contains('\n') => {
                 self.line(&name);
                 for (number, line) in (1..).zip(text.split('\n')) {
-                    self.line(&format!("{number:3} │ {line}"));
+                    self.line(&format!("{number:7} │ {line}"));
                 }
             }
             Json::String(text) => self.line(&format!("{name} \"{text}\"")),
