@@ -1,14 +1,14 @@
 //! Wakes held calls when their requests are answered, in this process or another.
 //!
-//! One task asks the store about all of them at once, and it runs only while a call is held.
+//! One thread asks the store about all of them at once, and it runs only while a call is held.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, sleep};
 use std::time::Duration;
 
 use leastwise::Gate;
 use tokio::sync::Notify;
-use tokio::time::sleep;
 
 const POLL: Duration = Duration::from_millis(25);
 const POLL_WHILE_DOWN: Duration = Duration::from_millis(500);
@@ -46,8 +46,10 @@ impl Watcher {
     pub fn join(self: &Arc<Self>, id: &str) -> Place {
         let (mut table, bell) = (self.table(), Arc::new(Notify::new()));
         table.requests.entry(id.into()).or_default().calls.push(Arc::clone(&bell));
-        if !std::mem::replace(&mut table.is_polled, true) {
-            tokio::spawn(Arc::clone(self).poll());
+        if !table.is_polled {
+            // Not the runtime's pool, where each thread would keep the memory of a large query.
+            let watcher = Arc::clone(self);
+            table.is_polled = thread::Builder::new().spawn(move || watcher.poll()).is_ok();
         }
         Place { watcher: Arc::clone(self), id: id.into(), bell }
     }
@@ -56,16 +58,14 @@ impl Watcher {
         self.table().requests.values().map(|queue| queue.calls.len()).sum()
     }
 
-    async fn poll(self: Arc<Self>) {
+    fn poll(&self) {
         while let Some(ids) = self.unsettled() {
-            let gate = Arc::clone(&self.gate);
-            let asked = tokio::task::spawn_blocking(move || gate.approvals().settled(&ids).ok());
-            let Ok(Some(settled)) = asked.await else {
-                sleep(POLL_WHILE_DOWN).await;
+            let Ok(settled) = self.gate.approvals().settled(&ids) else {
+                sleep(POLL_WHILE_DOWN);
                 continue;
             };
             self.wake(&settled);
-            sleep(POLL).await;
+            sleep(POLL);
         }
     }
 

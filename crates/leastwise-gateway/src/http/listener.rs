@@ -1,6 +1,7 @@
 //! Accepting connections, and letting them end.
 
 use std::convert::Infallible;
+use std::future::pending;
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::pin::pin;
@@ -8,6 +9,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::response::Response;
+use http::{Request, Version};
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -19,6 +23,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
+use super::lingering::{self, Handover, Lingering};
 use super::patience::{Phase, Socket};
 use super::site::Site;
 use super::{Front, Settings, provider, routes, tls};
@@ -178,28 +183,53 @@ async fn converse(
     front: Arc<Front>,
     router: Router,
 ) {
-    let service = service_fn(|request| {
+    // Boxed, so that its memory is given back before a stream lingers.
+    if let Some((socket, response)) = Box::pin(serve(socket, phase, front, router)).await {
+        let _ = lingering::send(socket, *response).await;
+    }
+}
+
+/// Serves requests until the connection ends, or until one's answer is a lingering stream.
+async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
+    socket: S,
+    phase: Phase,
+    front: Arc<Front>,
+    router: Router,
+) -> Option<(S, Box<Response>)> {
+    let handover = Handover::default();
+    let service = service_fn(|request: Request<Incoming>| {
         phase.handling();
-        let (answer, phase) = (routes::answer(&front, router.clone(), request), &phase);
+        let takes_chunks = request.version() == Version::HTTP_11;
+        let answer = routes::answer(&front, router.clone(), request);
+        let (phase, handover) = (&phase, &handover);
         async move {
             let response = answer.await;
             phase.answered();
+            if takes_chunks && response.extensions().get::<Lingering>().is_some() {
+                handover.give(response);
+                return pending().await;
+            }
             Ok::<_, Infallible>(response)
         }
     });
-    let mut connection = pin!(
-        http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(IDLE_TIMEOUT)
-            .max_header_size(MAX_HEAD_BYTES)
-            .max_buf_size(2 * MAX_HEAD_BYTES)
-            .serve_connection(TokioIo::new(socket), service)
-    );
-    // An error here is the client's own, and hyper has told it what it could.
-    tokio::select! {
-        biased;
-        _ = &mut connection => return,
-        () = front.draining() => connection.as_mut().graceful_shutdown(),
-    }
-    let _ = connection.await;
+    let mut connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_TIMEOUT)
+        .max_header_size(MAX_HEAD_BYTES)
+        .max_buf_size(2 * MAX_HEAD_BYTES)
+        .serve_connection(TokioIo::new(socket), service);
+    let mut is_draining = false;
+    let response = loop {
+        // An error here is the client's own, and hyper has told it what it could.
+        tokio::select! {
+            biased;
+            _ = &mut connection => return None,
+            response = handover.take() => break response,
+            () = front.draining(), if !is_draining => {
+                is_draining = true;
+                Pin::new(&mut connection).graceful_shutdown();
+            }
+        }
+    };
+    Some((connection.into_parts().io.into_inner(), response))
 }

@@ -8,6 +8,7 @@ mod admission;
 mod authzen;
 mod check;
 mod discovery;
+mod lingering;
 mod listener;
 mod metrics;
 mod patience;
@@ -31,6 +32,7 @@ use url::Url;
 
 use crate::mcp::Endpoint;
 pub(crate) use admission::{Authenticated, bearer};
+pub(crate) use lingering::Lingering;
 pub use listener::Server;
 pub(crate) use problem::{Problem, json};
 pub(crate) use site::Site;

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::protocol;
 use super::raw::Members;
-use super::request::Cancel;
+use super::request::{Cancel, Note};
 
 /// How long a person has to answer.
 pub const ANSWER_PATIENCE: Duration = Duration::from_secs(10 * 60);
@@ -32,7 +32,7 @@ pub struct Audience {
 #[derive(Clone)]
 pub struct Reach {
     pub abilities: Abilities,
-    pub notes: mpsc::Sender<Members>,
+    pub notes: mpsc::Sender<Note>,
     pub questions: mpsc::Sender<Vec<Question>>,
     /// Set once no client can answer any more.
     pub hang_up: Cancel,
@@ -150,7 +150,10 @@ impl Reach {
     pub async fn log(&self, params: Members) {
         let level = params.get::<String>("level").and_then(|name| Level::parse(&name));
         if self.abilities.log_level.is_some_and(|least| Some(least) <= level) {
-            let _ = self.notes.send(protocol::notification("notifications/message", params)).await;
+            let _ = self
+                .notes
+                .send(protocol::notification("notifications/message", params).into())
+                .await;
         }
     }
 }

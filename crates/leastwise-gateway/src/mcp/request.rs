@@ -83,10 +83,24 @@ impl Exchange {
     }
 }
 
+/// What a request sends towards its client before its response.
+pub enum Note {
+    /// Boxed, as every request's queue has room for 32.
+    Message(Box<Members>),
+    /// It may now wait long for a person.
+    Held,
+}
+
+impl From<Members> for Note {
+    fn from(message: Members) -> Self {
+        Self::Message(message.into())
+    }
+}
+
 #[derive(Clone)]
 pub struct Progress {
     pub token: Json,
-    pub outbox: mpsc::Sender<Members>,
+    pub outbox: mpsc::Sender<Note>,
     /// Whether to drop all but the figures, as a message could hold what a result may not.
     pub figures_only: bool,
     /// How many reports the gateway made itself. A server's figures go on from there, as a
@@ -119,8 +133,9 @@ impl Progress {
         self.own_reports = self.own_reports.saturating_add(1);
     }
 
-    fn notification(&self, params: Members) -> Members {
+    fn notification(&self, params: Members) -> Note {
         protocol::notification("notifications/progress", params.with(meta::PROGRESS, &self.token))
+            .into()
     }
 }
 

@@ -166,6 +166,16 @@ fn over_http_a_call_whose_client_hung_up_never_runs_but_its_retry_does() {
 }
 
 #[test]
+fn a_client_that_takes_no_stream_gets_its_result_as_json() {
+    let gate = Serving::new(&policy(PATIENT));
+    let call = json!({ "id": 1, "method": "tools/call", "params": watched("echo", hello()) });
+    let headers = [("Accept", "application/json")];
+    let mut connection = User::new(&gate, LEGACY, "").send("POST", &headers, call);
+    approve(&gate.project, &requested(&gate.project));
+    text(&connection.answer().ok()["result"]);
+}
+
+#[test]
 fn a_drain_answers_held_calls_at_once() {
     let mut gate = Serving::start(Project::new(policy(PATIENT)), &["--drain-timeout", "10m"]);
     let streams = [LEGACY, MODERN].map(|revision| {

@@ -171,6 +171,7 @@ impl Conversation {
             let reply = loop {
                 match flight.next().await {
                     Event::Message(message) => drop(outbox.send(message).await),
+                    Event::Held => {}
                     Event::Response(reply) => break reply,
                     Event::Cancelled => return,
                 }

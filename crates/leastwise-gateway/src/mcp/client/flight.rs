@@ -18,7 +18,7 @@ use crate::mcp::protocol::{self, MODERN, Reply, code, meta};
 use crate::mcp::raw::Members;
 use crate::mcp::relay::Relay;
 use crate::mcp::request::{
-    Action, CLIENT_GONE, Cancel, Exchange, Progress, Request, STOPPING, Turn,
+    Action, CLIENT_GONE, Cancel, Exchange, Note, Progress, Request, STOPPING, Turn,
 };
 use crate::mcp::salvage::Label;
 
@@ -70,7 +70,7 @@ enum Asking {
 
 /// A call in progress. It spans several requests of a modern client that is asked for input.
 struct Run {
-    notes: mpsc::Receiver<Members>,
+    notes: mpsc::Receiver<Note>,
     questions: mpsc::Receiver<Vec<Question>>,
     unanswered: Vec<Question>,
     task: JoinHandle<Option<Reply>>,
@@ -80,6 +80,8 @@ struct Run {
 
 pub enum Event {
     Message(Members),
+    /// The call may now wait long for a person.
+    Held,
     /// The last event.
     Response(Reply),
     /// The last event of a cancelled request.
@@ -211,10 +213,12 @@ impl Flight {
             let Some(run) = &mut self.run else { return Event::Cancelled };
             tokio::select! {
                 biased;
-                Some(note) = run.notes.recv() => match addressed(note, &self.progress_token) {
-                    Some(note) => return Event::Message(note),
-                    None => continue,
-                },
+                Some(note) = run.notes.recv() => {
+                    let Note::Message(message) = note else { return Event::Held };
+                    if let Some(message) = addressed(*message, &self.progress_token) {
+                        return Event::Message(message);
+                    }
+                }
                 Some(questions) = run.questions.recv() => run.unanswered = questions,
                 ended = &mut run.task => break ended,
             }

@@ -103,6 +103,6 @@ impl Inquiry {
             None => return,
         };
         let params = Members::default().with(member, self.key);
-        let _ = reach.notes.try_send(protocol::notification(method, params));
+        let _ = reach.notes.try_send(protocol::notification(method, params).into());
     }
 }

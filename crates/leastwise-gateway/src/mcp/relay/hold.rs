@@ -10,10 +10,12 @@ use super::call::Ran;
 use super::elicit::Inquiry;
 use crate::held::{self, Place};
 use crate::mcp::audience::ANSWER_PATIENCE;
-use crate::mcp::request::{Exchange, STOPPING};
+use crate::mcp::request::{Exchange, Note, STOPPING};
 
 /// Within the shortest time-out that progress resets.
 const PROGRESS_EVERY: Duration = Duration::from_secs(4);
+/// The transport is told of a wait that may be longer, so that it can give up its buffers.
+const LONG_WAIT: Duration = Duration::from_secs(10);
 
 /// What a call keeps from one wait to the next. Drop it before the call runs, so that the
 /// identical calls behind it are answered.
@@ -111,6 +113,9 @@ impl Wait<'_> {
         let (cancel, reach) = (self.exchange.cancel.clone(), self.exchange.reach().cloned());
         let Some(reach) = reach else { return End::TimeUp };
         let mut report_at = Instant::now();
+        if deadline > report_at + LONG_WAIT {
+            let _ = reach.notes.try_send(Note::Held);
+        }
         loop {
             if report_at <= Instant::now() {
                 self.report();

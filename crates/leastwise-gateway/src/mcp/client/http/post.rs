@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::body::Bytes;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
@@ -10,7 +11,7 @@ use tokio::time::timeout;
 
 use super::session::Session;
 use super::{Visit, headers, stream};
-use crate::http::{Front, Problem, json};
+use crate::http::{Front, Lingering, Problem, json};
 use crate::mcp::audience::Abilities;
 use crate::mcp::client::decode::{self, Answer, Ask, Hop, Message, Unreadable};
 use crate::mcp::client::encode;
@@ -145,7 +146,12 @@ impl Post {
         };
         let first = match can_stream {
             true => timeout(stream::KEEP_ALIVE, flight.next()).await.ok(),
-            false => Some(flight.next().await),
+            false => loop {
+                match flight.next().await {
+                    Event::Held => {}
+                    event => break Some(event),
+                }
+            },
         };
         match (first, step_up) {
             (Some(Event::Response(Ok(result))), Some(scopes)) if is_denial(&result) => {
@@ -153,6 +159,9 @@ impl Post {
             }
             (Some(Event::Response(reply)), _) => Ok(self.respond(reply)),
             (Some(Event::Message(message)), _) => Ok(stream::of_flight(Some(message), flight)),
+            (Some(Event::Held), _) => {
+                Ok((Extension(Lingering), stream::of_flight(None, flight)).into_response())
+            }
             (Some(Event::Cancelled), _) => {
                 Ok(self.respond(Err(protocol::error(code::INTERNAL, "the request was cancelled"))))
             }

@@ -32,10 +32,13 @@ const COMMENT: &str = ":\n\n";
 pub fn of_flight(first: Option<Members>, flight: Flight) -> Response {
     let rest = stream::unfold(Some(flight), async |flight| {
         let mut flight = flight?;
-        match flight.next().await {
-            Event::Message(message) => Some((message, Some(flight))),
-            Event::Response(reply) => Some((protocol::response(flight.id(), reply), None)),
-            Event::Cancelled => None,
+        loop {
+            return match flight.next().await {
+                Event::Held => continue,
+                Event::Message(message) => Some((message, Some(flight))),
+                Event::Response(reply) => Some((protocol::response(flight.id(), reply), None)),
+                Event::Cancelled => None,
+            };
         }
     });
     events(stream::iter(first).chain(rest))
