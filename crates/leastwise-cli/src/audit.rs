@@ -139,7 +139,7 @@ fn unless_closed(printed: io::Result<()>) -> io::Result<()> {
 }
 
 /// The log is in UTC, so a time with no offset is too.
-fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
+pub fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
     let in_utc = || text.parse::<civil::DateTime>()?.to_zoned_datetime(TimeZone::UTC);
     let ago = || {
         Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(text.parse::<Span>()?.abs())

@@ -14,6 +14,7 @@ mod manual;
 mod mcp;
 mod options;
 mod pins;
+mod review;
 mod revoke;
 mod serve;
 mod token;
@@ -74,6 +75,12 @@ enum Command {
     Pins(pins::Args),
     /// Find faults in the policy
     Lint(lint::Args),
+    /// Check that the policy gives files of cases the answers that they expect
+    Test(review::test::Args),
+    /// Show which of the log's decisions a changed policy would flip
+    Replay(review::replay::Args),
+    /// Propose the grants that observed and approved calls needed
+    Learn(review::learn::Args),
     /// Run a program in the sandbox that the policy implies
     Exec(exec::Args),
     /// Say what this machine can and cannot enforce, and check the agents' wiring
@@ -105,6 +112,9 @@ fn main() -> ExitCode {
         Command::Audit(args) => audit::run(args, &files),
         Command::Pins(args) => pins::run(args, &files),
         Command::Lint(args) => lint::run(args, &files),
+        Command::Test(args) => review::test::run(args, &files),
+        Command::Replay(args) => review::replay::run(args, &files),
+        Command::Learn(args) => review::learn::run(args, &files),
         Command::Exec(args) => exec::run(args, &files),
         Command::Doctor(args) => doctor::run(args, &files),
         Command::Completions(args) => manual::completions(args),

@@ -56,13 +56,17 @@ impl Files {
         policy.context("there is no leastwise.toml here; write one, or pass --policy FILE")
     }
 
+    pub fn options(&self) -> anyhow::Result<Options> {
+        let (policy, state) = (self.policy_file()?, self.state_dir()?);
+        Ok(Options { policy, state, root: self.root.clone() })
+    }
+
     pub fn open_gate(&self) -> anyhow::Result<Gate> {
         self.open_gate_observing(false)
     }
 
     pub fn open_gate_observing(&self, observing: bool) -> anyhow::Result<Gate> {
-        let (policy, state) = (self.policy_file()?, self.state_dir()?);
-        let options = Options { policy, state, root: self.root.clone() };
+        let options = self.options()?;
         Ok(speaking(
             Gate::open_with(options, Layers { observing, ..Layers::default() })?,
             observing,

@@ -21,7 +21,7 @@ mod web;
 
 pub use analyse::{
     Item, Plan, Trace, analyse, analyse_traced, judge_address, judge_url, plan_item, plan_lookup,
-    plan_start,
+    plan_start, trace_url,
 };
 pub use call::{Call, Caller, MAX_CALL_BYTES, Principal};
 pub use decide::{Facts, Progress, decide};

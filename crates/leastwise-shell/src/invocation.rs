@@ -106,6 +106,12 @@ impl Invocation {
         self.file.as_deref()
     }
 
+    /// What `run` patterns take for its leading operands. One that is not known, or that may be
+    /// an option's value, is `None`.
+    pub fn operands(&self) -> impl Iterator<Item = Option<&str>> {
+        self.operands.iter().map(|word| word.text.as_deref().filter(|_| !word.doubtful))
+    }
+
     /// The words after the program's name. One that is not fully known is `None`.
     pub fn arguments(&self) -> &[Option<String>] {
         &self.arguments

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::net::IpAddr;
+use std::path::PathBuf;
 
 use leastwise_core::budget::{Amount, Charge, Spent};
 use leastwise_core::json::Object;
@@ -38,10 +39,23 @@ pub(crate) struct DecisionEvent<'a> {
     /// It runs whatever the verdict, as the gate only observes.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     waived: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    links: Vec<Link>,
     policy: &'a str,
+    policy_file: Cow<'a, str>,
+    /// A hook puts it on all of its lines.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    root: Option<Cow<'a, str>>,
     /// The call that a lookup serves.
     #[serde(skip_serializing_if = "Option::is_none")]
     parent: Option<&'a str>,
+}
+
+/// A link as it stood, so that the call can be judged again once it has changed.
+#[derive(Serialize)]
+struct Link {
+    path: String,
+    target: String,
 }
 
 /// A counter as it stood before the call.
@@ -144,7 +158,10 @@ impl<'a> DecisionEvent<'a> {
             budgets: &[],
             request: None,
             waived: false,
+            links: Vec::new(),
             policy: policy.hash(),
+            policy_file: policy.file().to_string_lossy(),
+            root: policy.layers().host.is_none().then(|| policy.root().to_string_lossy()),
             parent: None,
         }
     }
@@ -153,6 +170,12 @@ impl<'a> DecisionEvent<'a> {
         self.sent = changed(supplied, judged);
         mask.object(&mut self.sent);
         self
+    }
+
+    pub fn through(self, links: &[(PathBuf, PathBuf)], mask: Mask) -> Self {
+        let text = |path: &PathBuf| mask.text(&path.to_string_lossy()).into_owned();
+        let link = |(path, target): &(_, _)| Link { path: text(path), target: text(target) };
+        Self { links: links.iter().map(link).collect(), ..self }
     }
 
     pub fn knowing(self, owners: &'a [(RecordRef, Ownership)]) -> Self {

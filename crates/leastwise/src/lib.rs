@@ -20,6 +20,8 @@ pub mod pins;
 #[doc(hidden)]
 pub mod places;
 #[doc(hidden)]
+pub mod review;
+#[doc(hidden)]
 pub mod secrets;
 mod source;
 mod store;

@@ -1,13 +1,8 @@
-//! Judges each `tests/cases/NAME.jsonl` under `NAME.toml`. No call is run.
-//!
-//! A case is a call plus `expect` (allow, ask, deny, or stop for either of the last two), and
-//! perhaps `reason` and `hides`: text that the reason must and must not contain. `@ROOT@` is the
-//! project's folder. The answers are model-labelled.
+//! Runs `leastwise test` on each `tests/cases/NAME.jsonl` under `NAME.toml`. No call is run.
+//! The answers are model-labelled.
 
 use std::fs;
 use std::path::Path;
-
-use leastwise::Json;
 
 use crate::project::Project;
 
@@ -47,46 +42,29 @@ const LINKS: [(&str, &str); 6] = [
 const TICKETS: &str = r#"{"T-1": {"tenant": "acme"}, "T-2": {"tenant": "acme"},
     "T-9": {"tenant": "globex"}, "T-0": {}, "7": {"tenant": "acme"}, "T-e": {"tenant": ""}}"#;
 
+/// The tree that the cases speak of.
+pub fn lay_out(project: &Project) {
+    FILES.iter().for_each(|name| project.write(name, name));
+    LINKS.iter().for_each(|(name, target)| project.link(name, target));
+    project.write("tickets.json", TICKETS);
+}
+
+pub fn pass(project: &Project, suite: &str, flags: &[&str]) {
+    let file = format!("{}/tests/cases/{suite}.jsonl", env!("CARGO_MANIFEST_DIR"));
+    let ran = project.run(&[&["test", &file], flags].concat());
+    assert_eq!(ran.code, 0, "{}{}", ran.out, ran.err);
+}
+
 fn judge(suite: &str, prepare: impl Fn(&Project)) {
     judge_with(suite, suite, &[], prepare);
 }
 
 fn judge_with(suite: &str, policy: &str, flags: &[&str], prepare: impl Fn(&Project)) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases");
-    let read =
-        |name, extension| fs::read_to_string(folder.join(name).with_extension(extension)).unwrap();
-    let project = Project::new(read(policy, "toml"));
-    FILES.iter().for_each(|name| project.write(name, name));
-    LINKS.iter().for_each(|(name, target)| project.link(name, target));
-    project.write("tickets.json", TICKETS);
+    let project = Project::new(fs::read(folder.join(policy).with_extension("toml")).unwrap());
+    lay_out(&project);
     prepare(&project);
-
-    let text = read(suite, "jsonl").replace("@ROOT@", project.root.to_str().unwrap());
-    let cases: Vec<Json> = text.lines().map(|line| Json::parse(line).unwrap()).collect();
-    let call = |case: &Json| {
-        let mut call = case.as_object().unwrap().clone();
-        ["expect", "reason", "hides"].iter().for_each(|key| drop(call.remove(key)));
-        format!("{}\n", Json::from(call))
-    };
-    let ran = project
-        .feed(&[&["check", "--json"], flags].concat(), cases.iter().map(call).collect::<String>());
-    let answers = ran.json_lines();
-    assert_eq!((ran.code, answers.len()), (0, cases.len()), "{}", ran.err);
-
-    let is_wrong = |case: &Json, answer: &serde_json::Value| {
-        let field = |key| case.get(key).and_then(Json::as_str);
-        let (expected, reason) = (field("expect").unwrap(), answer["reason"].as_str().unwrap());
-        let agrees =
-            answer["decision"] == expected || (expected == "stop" && answer["decision"] != "allow");
-        !agrees
-            || field("reason").is_some_and(|text| !reason.contains(text))
-            || field("hides").is_some_and(|text| reason.contains(text))
-    };
-    let wrong =
-        (1..).zip(cases.iter().zip(&answers)).filter(|(_, (case, answer))| is_wrong(case, answer));
-    let wrong: Vec<String> =
-        wrong.map(|(line, (case, answer))| format!("{line}: {case}\n    {answer}")).collect();
-    assert!(wrong.is_empty(), "{suite}.jsonl:\n{}", wrong.join("\n"));
+    pass(&project, suite, flags);
 }
 
 #[test]

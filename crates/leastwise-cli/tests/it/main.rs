@@ -13,6 +13,7 @@ mod manual;
 mod mcp;
 mod project;
 mod repository;
+mod review;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod serve;

@@ -23,7 +23,7 @@ use leastwise_shell::{Disk, resolve};
 pub use item::{Item, plan_item};
 pub(crate) use network::judge_address_with;
 pub use network::{judge_address, judge_url};
-pub use trace::Trace;
+pub use trace::{Trace, trace_url};
 
 use crate::budget::Charge;
 use crate::json::Object;

@@ -7,7 +7,10 @@ use std::path::{Path, PathBuf};
 
 use leastwise_shell::{Disk, Entry, Invocation, Kind};
 
+use super::Judge;
+use crate::decision::Origin;
 use crate::policy::RuleId;
+use crate::{Caller, Policy};
 
 const MAX_NOTED_LINKS: usize = 64;
 
@@ -20,16 +23,21 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub(crate) fn reach(
-        trace: Option<&RefCell<Self>>,
-        origin: &crate::decision::Origin,
-        text: &str,
-    ) {
+    pub(crate) fn reach(trace: Option<&RefCell<Self>>, origin: &Origin, text: &str) {
         let Some(mut trace) = trace.map(RefCell::borrow_mut) else { return };
         if !trace.reached.iter().any(|known| known.origin == *origin && known.text == text) {
             trace.reached.push(RuleId { origin: origin.clone(), text: text.into() });
         }
     }
+}
+
+/// The top-level rules that a URL reaches.
+pub fn trace_url(policy: &Policy, url: &str, disk: &dyn Disk) -> Trace {
+    let (trace, caller) = (RefCell::default(), Caller::default());
+    let mut judge = Judge::new(policy, &caller, &policy.tool(None, ""), disk);
+    judge.levels.trace = Some(&trace);
+    judge.fetch(url);
+    trace.take()
 }
 
 /// Notes the links that are met, so that the call can be judged again once they have changed.

@@ -1,7 +1,9 @@
 //! Every rule and tool that a policy's own file states.
 
 use std::collections::HashMap;
+use std::path::Path;
 
+use leastwise_shell::Programs;
 use serde::Serialize;
 
 use super::{Policy, Record, Tool};
@@ -60,10 +62,12 @@ impl Policy {
         self.tool(server, tool).is_declared
     }
 
-    /// Whether a tool takes a top-level argument of this name.
-    pub fn takes(&self, server: Option<&str>, tool: &str, argument: &str) -> bool {
-        let is_named = |arg: &&super::Arg| arg.path.first().is_some_and(|name| name == argument);
-        self.tool(server, tool).args().is_none_or(|args| args.iter().any(is_named))
+    pub fn file(&self) -> &Path {
+        &self.places.policy
+    }
+
+    pub fn programs(&self) -> &Programs {
+        &self.programs
     }
 }
 

@@ -15,7 +15,9 @@ mod relay;
 mod request;
 mod salvage;
 mod schema;
+mod survey;
 mod upstream;
 
 pub use client::serve_stdio;
 pub(crate) use client::{Endpoint, answer, is_endpoint};
+pub use survey::survey;

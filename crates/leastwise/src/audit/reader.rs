@@ -56,6 +56,18 @@ impl Reader {
         Ok(reader)
     }
 
+    /// Reads one file, such as a copy of a log or a part of one.
+    pub fn of_file(path: &Path) -> io::Result<Self> {
+        let part = Part { path: path.into(), opened: Some(Opened::new(path)?), lines: 0 };
+        Ok(Self {
+            state: PathBuf::new(),
+            segments: Vec::new(),
+            parts: [part].into(),
+            buffer: Vec::new(),
+            has_log: true,
+        })
+    }
+
     /// Whether `audit.log` was there.
     pub fn has_log(&self) -> bool {
         self.has_log

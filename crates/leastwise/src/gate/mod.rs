@@ -299,6 +299,7 @@ impl Gate {
         let waived = waived || case.waives_budget(&decision);
         let Case { id, call, plan, policy, facts, parent, .. } = &case;
         let mut event = DecisionEvent::new(id, call, &decision, policy, self.mask())
+            .through(&plan.links, self.mask())
             .knowing(&facts.owners)
             .waiving(waived)
             .admitted(admitted.request.as_deref(), &admitted.budgets);

@@ -1,0 +1,60 @@
+//! Earlier policies, from the texts that the state folder keeps by hash.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use leastwise_core::policy::MAX_POLICY_BYTES;
+use leastwise_core::{Disk, Entry, Kind, RealDisk};
+
+/// The state folders to look in.
+#[derive(Clone, Default)]
+pub(super) struct Kept(pub Vec<PathBuf>);
+
+/// The real disk, with some files as they were.
+#[derive(Default)]
+pub(super) struct Parts(pub Vec<(PathBuf, String)>);
+
+impl Kept {
+    pub fn text(&self, hash: &str) -> Option<String> {
+        let is_hash = hash.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let name = is_hash.then(|| format!("policies/{hash}.toml"))?;
+        let read = |state: &PathBuf| RealDisk.read(&state.join(&name), MAX_POLICY_BYTES).ok();
+        String::from_utf8(self.0.iter().find_map(read)?).ok()
+    }
+
+    /// The other files that a policy was loaded from, which its last lines name.
+    pub fn parts(&self, hash: &str) -> Parts {
+        let text = self.text(hash).unwrap_or_default();
+        let named =
+            text.lines().rev().map_while(|line| line.strip_prefix("# with ")?.split_once(' '));
+        let mut parts: Vec<_> =
+            named.filter_map(|(hash, path)| Some((path.into(), self.text(hash)?))).collect();
+        parts.reverse();
+        Parts(parts)
+    }
+}
+
+impl Parts {
+    fn get(&self, file: &Path) -> Option<&str> {
+        self.0.iter().find(|(path, _)| path == file).map(|(_, text)| &**text)
+    }
+}
+
+impl Disk for Parts {
+    fn entry(&self, path: &Path) -> io::Result<Entry> {
+        self.get(path).map_or_else(|| RealDisk.entry(path), |_| Ok(Entry::File))
+    }
+
+    fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, Kind)>> {
+        RealDisk.list(folder)
+    }
+
+    fn read(&self, file: &Path, limit: u64) -> io::Result<Vec<u8>> {
+        self.get(file).map_or_else(|| RealDisk.read(file, limit), |text| Ok(text.into()))
+    }
+
+    fn ignores_case(&self, path: &Path) -> bool {
+        RealDisk.ignores_case(path)
+    }
+}

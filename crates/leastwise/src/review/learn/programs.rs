@@ -1,0 +1,260 @@
+//! The `run` patterns that could be granted for one start of a program.
+
+use leastwise_core::Policy;
+use leastwise_shell::{Breadth, Invocation, RunPattern};
+
+use super::need::{Rung, is_legible, is_literal};
+use crate::places;
+
+const MAX_PATTERN_CHARS: usize = 120;
+
+/// Their first operand is the program that really runs.
+const INTERPRETERS: [&str; 26] = [
+    "bash",
+    "bunx",
+    "dash",
+    "eval",
+    "fish",
+    "ipython",
+    "java",
+    "ksh",
+    "lua",
+    "node",
+    "npx",
+    "osascript",
+    "perl",
+    "php",
+    "pnpx",
+    "powershell",
+    "pwsh",
+    "python",
+    "rscript",
+    "ruby",
+    "sh",
+    "source",
+    "ts-node",
+    "tsx",
+    "uvx",
+    "zsh",
+];
+/// Whatever their operands, they act as another user or on another machine.
+const UNBOUNDED: [&str; 9] = ["doas", "nc", "ncat", "pkexec", "scp", "socat", "ssh", "su", "sudo"];
+/// With no subcommand named, a rule for one of these covers publishing and deleting too.
+const SUITES: [&str; 28] = [
+    "apt",
+    "apt-get",
+    "aws",
+    "az",
+    "brew",
+    "bun",
+    "bundle",
+    "cargo",
+    "deno",
+    "docker",
+    "gcloud",
+    "gh",
+    "git",
+    "go",
+    "helm",
+    "kubectl",
+    "mysql",
+    "npm",
+    "pip",
+    "pnpm",
+    "podman",
+    "poetry",
+    "psql",
+    "sqlite3",
+    "systemctl",
+    "terraform",
+    "uv",
+    "yarn",
+];
+/// Their operands only pick what to check.
+const CHECKERS: [&str; 12] = [
+    "black", "eslint", "flake8", "jest", "mocha", "mypy", "prettier", "pylint", "pyright",
+    "pytest", "tsc", "vitest",
+];
+/// Subcommands whose next operand says what is really done.
+const STARTERS: [&str; 6] = ["-m", "api", "dlx", "exec", "run", "x"];
+const QUESTIONS: [&str; 2] = ["--help", "--version"];
+
+/// A grant for a program leaves these out, and one of these is granted only as it was written.
+const HAZARDS: [&str; 19] = [
+    "chmod -R",
+    "dd",
+    "find -delete",
+    "git branch --delete",
+    "git branch --force",
+    "git checkout --force",
+    "git checkout .",
+    "git clean",
+    "git push --delete",
+    "git push --force",
+    "git reset --hard",
+    "git restore .",
+    "git stash clear",
+    "git stash drop",
+    "git switch --force",
+    "git tag --delete",
+    "kill",
+    "rm -r",
+    "shred",
+];
+
+const ANYTHING: &str = "it lets the agent run anything";
+const DESTROYS: &str = "it can destroy work, also with further operands";
+const ANY_ARGUMENTS: &str = "the gate cannot see what this program does, with any arguments";
+
+pub(super) fn ladder(run: &Invocation, policy: &Policy) -> Vec<Rung> {
+    let home = places::home();
+    let matches = |text: &str, breadth| {
+        let patterns = RunPattern::parse(text, policy.programs()).unwrap_or_default();
+        let mut anchored = patterns.into_iter().map(|p| p.anchored(policy.root(), home.as_deref()));
+        anchored.any(|pattern| pattern.matches(run, breadth))
+    };
+    let Some(command) = Command::new(run, policy) else { return Vec::new() };
+    let mut ladder = match HAZARDS.iter().find(|hazard| matches(hazard, Breadth::Broad)) {
+        Some(hazard) => {
+            let whole = command.whole().filter(|_| !run.arguments().is_empty());
+            let whole = whole.map(|whole| Rung::exact(whole).warning(DESTROYS));
+            whole.into_iter().chain([Rung::exact(*hazard).broad(DESTROYS)]).collect()
+        }
+        None => command.ladder(),
+    };
+    ladder.retain(|rung| matches(&rung.pattern, Breadth::Narrow));
+    ladder.dedup_by(|a, b| a.pattern == b.pattern);
+    for rung in ladder.iter_mut().filter(|rung| rung.warning != Some(DESTROYS)) {
+        let extends = |hazard: &&str| {
+            hazard.strip_prefix(&rung.pattern).is_some_and(|rest| rest.starts_with(' '))
+        };
+        rung.except = HAZARDS.into_iter().filter(extends).map(Into::into).collect();
+    }
+    ladder
+}
+
+struct Command<'a> {
+    run: &'a Invocation,
+    name: String,
+    subcommands: usize,
+    /// Its leading operands, as far as they are known and cannot be an option's value.
+    operands: Vec<&'a str>,
+}
+
+impl<'a> Command<'a> {
+    fn new(run: &'a Invocation, policy: &Policy) -> Option<Self> {
+        let shown = run.to_string();
+        let mut words = shown.split(' ');
+        let written = words.next()?;
+        let name = match run.file().filter(|_| written.contains('/')) {
+            None => written.to_owned(),
+            Some(file) => match file.strip_prefix(policy.root()) {
+                Ok(own) => format!("./{}", own.to_str()?),
+                Err(_) => file.to_str()?.into(),
+            },
+        };
+        let operands = run.operands().map_while(|operand| operand).collect();
+        (is_literal(&name) && is_bare(&name) && !name.starts_with('@')).then(|| Self {
+            run,
+            name,
+            subcommands: words.count(),
+            operands,
+        })
+    }
+
+    fn ladder(&self) -> Vec<Rung> {
+        let (program, arguments) = (self.run.program(), self.run.arguments());
+        let whole = self.whole().map(Rung::exact);
+        if matches!(arguments, [Some(only)] if QUESTIONS.contains(&&**only))
+            && !UNBOUNDED.contains(&program)
+        {
+            return Vec::from_iter(whole);
+        }
+        let (count, is_bounded) = self.telling_operands();
+        let stem = if is_bounded { self.leading(count) } else { Vec::new() };
+        if stem.is_empty() {
+            // Options alone bound nothing, since any operands may follow them.
+            let has_operand = count == 0 && self.run.operands().next().is_some();
+            let whole = whole.filter(|_| has_operand && !UNBOUNDED.contains(&program));
+            let known = (0..=count).rev().find_map(|count| self.leading(count).into_iter().next());
+            let blanket = known.map(|pattern| Rung::exact(pattern).broad(ANYTHING));
+            return whole.into_iter().chain(blanket).collect();
+        }
+        let is_open = self.run.is_opaque() && count == 0 && !CHECKERS.contains(&program);
+        let warned = |rung: Rung| if is_open { rung.warning(ANY_ARGUMENTS) } else { rung };
+        let longer = (count + 1..=self.operands.len().min(count + 2)).flat_map(|n| self.leading(n));
+        let stem = stem.into_iter().map(Rung::exact).map(warned);
+        stem.chain(longer.map(Rung::exact)).chain(whole).collect()
+    }
+
+    /// How many leading operands say what the command does, and whether they are enough.
+    fn telling_operands(&self) -> (usize, bool) {
+        let program = self.run.program();
+        if UNBOUNDED.contains(&program) {
+            return (self.operands.len().min(1), false);
+        }
+        let words = self.operands.iter().take(2).take_while(|word| is_subcommand(word)).count();
+        let mut count = match () {
+            () if INTERPRETERS.contains(&program) => 1,
+            () if self.subcommands > 0 || !self.run.is_opaque() => self.subcommands,
+            () if CHECKERS.contains(&program) => 0,
+            () => words,
+        };
+        let leads_on = |word: &&str| {
+            let starts = STARTERS.contains(word) && !matches!(program, "cargo" | "go");
+            let unversioned = word.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+            starts
+                || word.starts_with('-')
+                || [&INTERPRETERS[..], &SUITES].concat().contains(&unversioned)
+        };
+        while self.run.is_opaque()
+            && count.checked_sub(1).and_then(|last| self.operands.get(last)).is_some_and(leads_on)
+        {
+            count += 1;
+        }
+        let reads_input =
+            self.operands.iter().take(count).any(|word| matches!(*word, "-" | "/dev/stdin"));
+        let is_named = count > 0 || !SUITES.contains(&program);
+        (count, count <= self.operands.len() && is_named && !reads_input)
+    }
+
+    /// The patterns that end in the `count`th operand: without the options before it, and with.
+    fn leading(&self, count: usize) -> Vec<String> {
+        let Some(operands) = self.operands.get(..count) else { return Vec::new() };
+        let arguments = self.run.arguments();
+        let end = operands.iter().try_fold(0, |start, operand| {
+            let found =
+                arguments.iter().skip(start).position(|word| word.as_deref() == Some(operand));
+            Some(start + found? + 1)
+        });
+        let written = end
+            .filter(|end| *end > count)
+            .and_then(|end| self.pattern(arguments.iter().take(end).map(Option::as_deref)));
+        self.pattern(operands.iter().copied().map(Some)).into_iter().chain(written).collect()
+    }
+
+    fn whole(&self) -> Option<String> {
+        self.pattern(self.run.arguments().iter().map(Option::as_deref))
+    }
+
+    fn pattern<'w>(&self, words: impl Iterator<Item = Option<&'w str>>) -> Option<String> {
+        let mut pattern = self.name.clone();
+        for word in words {
+            let word = word.filter(|word| is_legible(word) && !word.contains('*'))?;
+            match is_bare(word) {
+                true => pattern += &format!(" {word}"),
+                false => pattern += &format!(" '{}'", word.replace('\'', r"'\''")),
+            }
+        }
+        (pattern.chars().count() <= MAX_PATTERN_CHARS).then_some(pattern)
+    }
+}
+
+fn is_bare(word: &str) -> bool {
+    word.chars().all(|c| c.is_alphanumeric() || "_-+./:@%,=".contains(c))
+}
+
+fn is_subcommand(word: &str) -> bool {
+    word.starts_with(|c: char| c.is_ascii_lowercase())
+        && word.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_:".contains(c))
+}
