@@ -1,7 +1,20 @@
 //! The least-privilege gate between an AI agent and its tools.
 //!
-//! Hand each [`Call`] to a [`Gate`]. It is judged against the policy and recorded, and only then
-//! is there a [`Permit`] to run it with.
+//! Each call of a [`Task`] is judged against the policy and recorded, and only then is there a
+//! [`Permit`] to run it with.
+//!
+//! ```no_run
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let gate = leastwise::Gate::load("leastwise.toml")?;
+//! let task = gate.task().user("ana").prompt("Summarise my notes");
+//! let text = task.call("read_note", serde_json::json!({"path": "notes/monday.md"}), |permit| {
+//!     std::fs::read_to_string(permit.arg::<String>("path")?)
+//! })?;
+//! # Ok(()) }
+//! ```
+//!
+//! A front door that does its own waiting and fetching can use [`Gate::decide`] and
+//! [`Gate::finish`] instead.
 
 pub mod approvals;
 #[doc(hidden)]
@@ -25,6 +38,7 @@ pub mod review;
 pub mod secrets;
 mod source;
 mod store;
+mod task;
 
 pub use approvals::{Answer, Answerer, ApprovalError, Approvals, Request, Status};
 pub use gate::{Found, Gate, Held, Options, Outcome, Paused, Step};
@@ -40,3 +54,6 @@ pub use mask::mask_credentials;
 pub use permit::Permit;
 pub use source::OpenError;
 pub use store::StoreError;
+#[doc(hidden)]
+pub use task::stage;
+pub use task::{CallError, Task};

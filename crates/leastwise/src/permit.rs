@@ -5,9 +5,41 @@ use std::time::Instant;
 
 use leastwise_core::json::Object;
 use leastwise_core::{Call, Caller, Effect, Plan, Policy, Runner};
+use serde::de::DeserializeOwned;
 
 /// Proof that this exact call was allowed and recorded. Only a [`Gate`](crate::Gate) makes one,
 /// and [`Gate::finish`](crate::Gate::finish) spends it: one decision buys one run.
+///
+/// It cannot be forged:
+///
+/// ```compile_fail,E0451
+/// fn forge(other: leastwise::Permit) -> leastwise::Permit {
+///     leastwise::Permit { id: "mine".into(), ..other }
+/// }
+/// ```
+///
+/// ```compile_fail,E0277
+/// let permit: leastwise::Permit = serde_json::from_str("{}").unwrap();
+/// ```
+///
+/// It cannot be used twice, or kept beyond its call:
+///
+/// ```compile_fail,E0382
+/// use leastwise::{Gate, Outcome, Permit};
+/// fn reuse(gate: &Gate, permit: Permit) {
+///     let _ = gate.finish(permit, Outcome::Succeeded, &mut []);
+///     let _ = gate.finish(permit, Outcome::Succeeded, &mut []);
+/// }
+/// ```
+///
+/// ```compile_fail,E0521
+/// fn keep(task: &leastwise::Task) {
+///     let mut kept = None;
+///     let _ = task.call("tool", (), |permit| Ok::<_, String>(kept = Some(permit)));
+/// }
+/// ```
+///
+/// It cannot be cloned:
 ///
 /// ```compile_fail,E0599
 /// fn run_twice(permit: leastwise::Permit) -> [leastwise::Permit; 2] {
@@ -30,6 +62,7 @@ impl Permit {
         &self.id
     }
 
+    /// The tool's name.
     pub fn tool(&self) -> &str {
         &self.call.tool
     }
@@ -39,10 +72,17 @@ impl Permit {
         &self.plan.args
     }
 
+    /// One of [`Permit::args`]. Ask for an `Option` if it may be absent.
+    pub fn arg<T: DeserializeOwned>(&self, name: &str) -> serde_json::Result<T> {
+        serde_json::from_str(&serde_json::to_string(&self.args().get(name))?)
+    }
+
+    /// Whom the call is made for.
     pub fn caller(&self) -> &Caller {
         &self.call.caller
     }
 
+    /// What the call was judged to do.
     pub fn effects(&self) -> &[Effect] {
         &self.effects
     }

@@ -24,6 +24,8 @@ pub enum OpenError {
     Unreadable { path: PathBuf, cause: io::Error },
     #[error("{} is not UTF-8; save it again in that encoding", .0.display())]
     Encoding(PathBuf),
+    #[error("there is no home folder to keep the log in; name a state folder")]
+    NoState,
     #[error(transparent)]
     Invalid(#[from] Diagnostics),
 }

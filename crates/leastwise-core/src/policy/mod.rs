@@ -215,14 +215,23 @@ impl Policy {
         let view = self.tool(server, tool);
         let otherwise = if self.layers.observing { Verdict::Allow } else { self.otherwise };
         self.admit(caller, &view, otherwise).ok()?;
+        Some(Self::listing(&view, otherwise))
+    }
+
+    /// How a tool is listed, to whoever may call it.
+    pub fn shape(&self, tool: &str) -> Offer {
+        Self::listing(&self.tool(None, tool), Verdict::Deny)
+    }
+
+    fn listing(view: &ToolView, otherwise: Verdict) -> Offer {
         let args = view.args();
         let top_level = |arg: &&Arg| arg.path.first().cloned();
         let bound = args.iter().flatten().filter(|arg| arg.bind.is_some() && arg.path.len() == 1);
         let closed = args.as_ref().filter(|_| otherwise == Verdict::Deny);
-        Some(Offer {
+        Offer {
             hidden: bound.filter_map(top_level).collect(),
             declared: closed.map(|args| args.iter().filter_map(top_level).collect()),
-        })
+        }
     }
 
     /// False only if the caller can be offered none of the tools that `server` might list.

@@ -35,6 +35,12 @@ impl Gate {
         Arc::clone(kept.insert(Arc::new(Store::new(place))))
     }
 
+    /// Closes the idle connections, which must not be carried across a `fork`.
+    #[doc(hidden)]
+    pub fn close_store(&self) {
+        *lock(&self.keeping.store) = None;
+    }
+
     /// What sets this gate's requests and budgets apart from others in the same store. Replicas
     /// may keep their policies anywhere, so they go by name.
     pub(crate) fn name(&self, policy: &Policy) -> String {

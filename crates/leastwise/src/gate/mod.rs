@@ -2,6 +2,7 @@
 
 mod admission;
 mod advice;
+mod embedding;
 mod haste;
 mod keeping;
 mod observe;
@@ -219,15 +220,7 @@ impl Gate {
 
     pub fn resume(&self, paused: Paused, found: Found) -> Step {
         let Paused { mut case, record } = paused;
-        let ownership = match (found, case.policy.record(&record.kind)) {
-            (Found::Record(fields), Some(kind)) => Ownership::Owner(kind.owner(&fields)),
-            (Found::Failed(cause), _) => {
-                case.trouble = Some(cause);
-                Ownership::Unknown("the lookup failed; try again later".into())
-            }
-            _ => Ownership::Missing,
-        };
-        case.facts.owners.push((record, ownership));
+        case.learn(record, found);
         case.facts.now = Timestamp::now();
         self.advance(case)
     }

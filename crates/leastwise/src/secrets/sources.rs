@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use leastwise_core::policy::SecretSource;
+use leastwise_core::policy::{Secret, SecretSource};
 use leastwise_core::{Caller, Disk, Policy, RealDisk};
 use secrecy::{ExposeSecret, SecretString};
 
@@ -42,15 +42,20 @@ impl Secrets {
         Ok(value)
     }
 
+    /// One from a variable or a file, as no other can be read at once.
+    pub(crate) fn read_at_hand(&self, secret: &Secret) -> Result<SecretString, String> {
+        match &secret.source {
+            SecretSource::Env(name) => self.read_variable(name),
+            SecretSource::File(path) => self.read_file(path),
+            _ => Err("it must come from a variable or a file".into()),
+        }
+    }
+
     /// A secret can turn up in a result before any call has needed it.
     pub(crate) fn learn(&self, policy: &Policy) {
         for secret in policy.secrets() {
             // One that cannot be read is reported to the call that needs it.
-            let _ = match &secret.source {
-                SecretSource::Env(name) => self.read_variable(name),
-                SecretSource::File(path) => self.read_file(path),
-                SecretSource::Command(_) | SecretSource::Exchange(_) => continue,
-            };
+            let _ = self.read_at_hand(secret);
         }
         let written = policy.servers().iter().flat_map(|server| server.written_credentials());
         written.for_each(|value| self.remember(value, None));

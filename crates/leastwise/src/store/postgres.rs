@@ -4,7 +4,7 @@
 //! core runs on a thread of its own.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use leastwise_core::policy::{Database, SecretSource};
@@ -29,9 +29,8 @@ const PATIENCE: Duration = Duration::from_secs(4);
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = '3s';
     SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL synchronous_commit = on";
 
-static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-    Builder::new_multi_thread().worker_threads(1).thread_name("store").enable_all().build()
-});
+/// With the process that started it: a forked child has none of its threads.
+static RUNTIME: Mutex<Option<(u32, &'static Runtime)>> = Mutex::new(None);
 
 pub(super) struct Postgres {
     client: Arc<Client>,
@@ -61,8 +60,18 @@ impl Postgres {
     }
 }
 
+fn runtime() -> std::io::Result<&'static Runtime> {
+    let mut kept = RUNTIME.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((_, runtime)) = kept.filter(|(process, _)| *process == std::process::id()) {
+        return Ok(runtime);
+    }
+    let runtime =
+        Builder::new_multi_thread().worker_threads(1).thread_name("store").enable_all().build()?;
+    Ok(kept.insert((std::process::id(), Box::leak(Box::new(runtime)))).1)
+}
+
 fn finish<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Result<T> {
-    let runtime = RUNTIME.as_ref().map_err(|error| StoreError(error.to_string()))?;
+    let runtime = runtime().map_err(|error| StoreError(error.to_string()))?;
     let (sender, receiver) = mpsc::channel();
     let task = runtime.spawn(async move { drop(sender.send(work.await)) });
     receiver.recv_timeout(PATIENCE).map_err(|error| {

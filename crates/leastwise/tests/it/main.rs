@@ -4,3 +4,4 @@ mod audit;
 mod gate;
 mod redaction;
 mod store;
+mod task;
