@@ -201,7 +201,7 @@ impl Drop for Postgres {
     /// A healthy connection says goodbye by itself. One that hangs would stay for good.
     fn drop(&mut self) {
         let driver = self.driver.clone();
-        if let Ok(runtime) = &*RUNTIME {
+        if let Ok(runtime) = runtime() {
             runtime.spawn(async move {
                 tokio::time::sleep(Duration::from_millis(200)).await;
                 driver.abort();
