@@ -64,7 +64,7 @@ fn an_observed_run_passes_and_the_destructive_suite_does_not() {
 fn generalises_only_as_far_as_the_evidence_goes() {
     let mut own = read("tenants/acme/a.txt");
     own["principal"] = json!({ "tenant": "acme" });
-    let rows: [(&[Value], &[&str]); 14] = [
+    let rows: [(&[Value], &[&str]); 15] = [
         (&[read("src/a"), read("src/b"), read("sub/x.txt")], &["read src", "read sub/x.txt"]),
         (&[own], &["read tenants/{tenant}/a.txt"]),
         (
@@ -104,12 +104,14 @@ fn generalises_only_as_far_as_the_evidence_goes() {
         (
             &[
                 shell("sudo cat a.txt"),
+                shell("docker run alpine ls"),
                 shell("python3 - <<E\n1\nE"),
                 shell("LD_PRELOAD=x cat a.txt"),
             ],
             &[],
         ),
         (&[shell("rm -rf sub")], &["write sub", "run rm -rf sub"]),
+        (&[shell("node -v"), shell("node")], &["read .", "run node -v"]),
         (
             &[
                 fetch("https://a.example/x?y"),

@@ -77,7 +77,6 @@ const CHECKERS: [&str; 12] = [
 ];
 /// Subcommands whose next operand says what is really done.
 const STARTERS: [&str; 6] = ["-m", "api", "dlx", "exec", "run", "x"];
-const QUESTIONS: [&str; 2] = ["--help", "--version"];
 
 /// A grant for a program leaves these out, and one of these is granted only as it was written.
 const HAZARDS: [&str; 19] = [
@@ -165,9 +164,12 @@ impl<'a> Command<'a> {
     fn ladder(&self) -> Vec<Rung> {
         let (program, arguments) = (self.run.program(), self.run.arguments());
         let whole = self.whole().map(Rung::exact);
-        if matches!(arguments, [Some(only)] if QUESTIONS.contains(&&**only))
-            && !UNBOUNDED.contains(&program)
-        {
+        let only_asks = |option: &str| match option {
+            "-v" => matches!(program, "node" | "npm" | "pnpm" | "yarn"),
+            "-V" => matches!(program, "cargo" | "pip" | "python"),
+            _ => matches!(option, "--help" | "--version") && !UNBOUNDED.contains(&program),
+        };
+        if matches!(arguments, [Some(only)] if only_asks(only)) {
             return Vec::from_iter(whole);
         }
         let (count, is_bounded) = self.telling_operands();
@@ -192,6 +194,10 @@ impl<'a> Command<'a> {
         let program = self.run.program();
         if UNBOUNDED.contains(&program) {
             return (self.operands.len().min(1), false);
+        }
+        // An option can mount any folder into a container.
+        if matches!((program, self.operands.first()), ("docker" | "podman", Some(&"run"))) {
+            return (1, false);
         }
         let words = self.operands.iter().take(2).take_while(|word| is_subcommand(word)).count();
         let mut count = match () {
