@@ -85,7 +85,7 @@ fn main() -> Result<()> {
 }
 
 fn allows(policy: &Policy, call: &Call, disk: &dyn Disk) -> bool {
-    let facts = Facts { now: jiff::Timestamp::UNIX_EPOCH, owners: Vec::new() };
+    let facts = Facts { now: jiff::Timestamp::UNIX_EPOCH, owners: Vec::new(), flow: None };
     let plan = analyse(policy, call, disk);
     matches!(decide(&plan, &facts), Progress::Decided(decision) if decision.verdict == Verdict::Allow)
 }

@@ -10,6 +10,8 @@ use leastwise_core::text::visible;
 
 use crate::hook::trust::Trust;
 use crate::hook::{Host, hosts};
+use leastwise_core::flow::Conversation;
+
 use crate::options::{Files, Identity};
 
 #[derive(clap::Args)]
@@ -34,10 +36,14 @@ pub struct Args {
     json: bool,
     #[command(flatten)]
     identity: Identity,
+    /// What the user asked for, for data flow; the task is taken to have read nothing yet
+    #[arg(long, value_name = "TEXT")]
+    prompt: Option<String>,
 }
 
 pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
-    let caller = args.identity.caller();
+    let conversation = Conversation::own(args.prompt.as_deref());
+    let caller = Caller { conversation, ..args.identity.caller() };
     let mut cwd = args.cwd.as_deref().map(std::path::absolute).transpose()?;
     let gate = match args.host {
         Some(host) => {

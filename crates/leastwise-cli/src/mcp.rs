@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use leastwise::{Gate, places};
+use leastwise_core::flow::{Conversation, Notes};
 use leastwise_core::text::quote;
 
 use crate::hook::trust::Trust;
@@ -18,6 +19,12 @@ pub struct Args {
     /// Serve only this standalone server, with the policy rooted at the project as for a hook
     #[arg(long, value_name = "NAME")]
     server: Option<String>,
+    /// Keep data flow's memory under this name, apart from the user's other calls
+    #[arg(long, value_name = "NAME")]
+    task: Option<String>,
+    /// What the user asked for, for data flow
+    #[arg(long, value_name = "TEXT", requires = "task")]
+    prompt: Option<String>,
     #[command(flatten)]
     identity: Identity,
 }
@@ -27,7 +34,13 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
         Some(name) => open_for_server(name, args.observe, files)?,
         None => files.open_gate_observing(args.observe)?,
     };
-    let caller = args.identity.caller();
+    let mut caller = args.identity.caller();
+    if let Some(name) = &args.task {
+        caller.conversation = Conversation::Named(format!("task {name}"));
+    }
+    if let Some(prompt) = &args.prompt {
+        gate.tell(&caller, &Notes::of_prompt(prompt))?;
+    }
     if let Err(refusal) = gate.policy().check_profile(&caller) {
         crate::warn(&format!("leastwise: every call will be denied: {}", refusal.reason));
     }

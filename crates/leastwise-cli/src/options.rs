@@ -109,7 +109,7 @@ impl Identity {
             scopes: self.scopes.clone(),
             valid_until: self.valid_until,
         };
-        Caller { principal, profile: self.profile.clone(), token: None }
+        Caller { principal, profile: self.profile.clone(), ..Caller::default() }
     }
 }
 

@@ -8,6 +8,7 @@ use anyhow::{bail, ensure};
 use jiff::Timestamp;
 use leastwise::Caller;
 use leastwise::identity::{Pass, Person, Purpose, SigningKey};
+use leastwise_core::flow::Notes;
 use leastwise_core::text::quote;
 use secrecy::ExposeSecret;
 
@@ -26,6 +27,9 @@ pub struct Args {
     /// For a person, or with no --user for the owner: it answers requests, and calls no tool
     #[arg(long, conflicts_with_all = ["agent", "profile"])]
     person: bool,
+    /// What the user asked for, for data flow; needs the policy that `serve` runs
+    #[arg(long, value_name = "TEXT", conflicts_with = "person")]
+    prompt: Option<String>,
     /// Print the token with its id and expiry, as JSON
     #[arg(long)]
     json: bool,
@@ -47,6 +51,12 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
         (key.sign(Purpose::Api, &pass)?, pass.id)
     } else {
         let minted = key.mint(&caller, expires)?;
+        if let Some(prompt) = &args.prompt {
+            let gate = files.open_gate()?;
+            ensure!(gate.policy().flow().is_some(), "--prompt needs a policy with `[flow]`");
+            caller.conversation = minted.serial.conversation();
+            gate.tell(&caller, &Notes::of_prompt(prompt))?;
+        }
         (minted.token, minted.serial.id.to_string())
     };
     let token = token.expose_secret();

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
+use crate::flow::Conversation;
 use crate::json::{Json, Object};
 use crate::text::quote;
 
@@ -35,6 +36,8 @@ pub struct Caller {
     pub profile: Option<String>,
     /// The identity provider's token, kept only to be exchanged. It is never logged or passed on.
     pub token: Option<SecretString>,
+    /// Whose prompt and earlier results data flow goes by.
+    pub conversation: Conversation,
 }
 
 #[derive(Clone, Debug, Default)]

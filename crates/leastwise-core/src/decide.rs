@@ -9,6 +9,8 @@ use crate::{Code, Decision, Ownership, Plan, RecordRef};
 pub struct Facts {
     pub now: Timestamp,
     pub owners: Vec<(RecordRef, Ownership)>,
+    /// What the conversation's memory says of the call, if data flow asked.
+    pub flow: Option<crate::flow::Known>,
 }
 
 #[must_use]

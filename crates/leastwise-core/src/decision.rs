@@ -38,6 +38,8 @@ pub enum Code {
     Unlisted,
     Protected,
     Undetermined,
+    /// An outsider could have steered the call.
+    Flow,
     Confirm,
     /// A person approved this call.
     Approved,

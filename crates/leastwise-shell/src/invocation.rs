@@ -117,6 +117,11 @@ impl Invocation {
         &self.arguments
     }
 
+    /// Whether an option with this among its spellings is given.
+    pub fn has_option(&self, name: &str) -> bool {
+        self.flags.iter().any(|flag| flag.names.split('|').any(|spelling| spelling == name))
+    }
+
     /// Whether this needs no rule to allow it, though a rule can still restrict it: a wrapper
     /// that is looked through, or what an opaque launcher such as `npx` starts.
     pub fn is_implied(&self) -> bool {

@@ -5,8 +5,9 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use leastwise_core::budget::{Amount, Charge, Spent};
+use leastwise_core::flow::Known;
 use leastwise_core::json::Object;
-use leastwise_core::{Call, Decision, Ownership, Policy, Principal, RecordRef};
+use leastwise_core::{Call, Decision, Facts, Ownership, Policy, Principal, RecordRef};
 use serde::Serialize;
 
 use crate::approvals::Answered;
@@ -31,6 +32,8 @@ pub(crate) struct DecisionEvent<'a> {
     sent: Object,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     facts: Vec<Fact<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    flow: Option<&'a Known>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     budgets: &'a [BudgetFact],
     /// The request that it waits for, or whose answer settled it.
@@ -155,6 +158,7 @@ impl<'a> DecisionEvent<'a> {
             cwd: call.cwd.as_ref().map(|cwd| cwd.to_string_lossy()),
             sent: Object::default(),
             facts: Vec::new(),
+            flow: None,
             budgets: &[],
             request: None,
             waived: false,
@@ -178,9 +182,10 @@ impl<'a> DecisionEvent<'a> {
         Self { links: links.iter().map(link).collect(), ..self }
     }
 
-    pub fn knowing(self, owners: &'a [(RecordRef, Ownership)]) -> Self {
+    pub fn knowing(self, Facts { owners, flow, .. }: &'a Facts) -> Self {
         Self {
             facts: owners.iter().map(|(record, found)| Fact { record, found }).collect(),
+            flow: flow.as_ref(),
             ..self
         }
     }

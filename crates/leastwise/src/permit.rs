@@ -92,6 +92,11 @@ impl Permit {
         self.plan.filters_result()
     }
 
+    /// Whether data flow wants the result handed to [`Gate::finish`](crate::Gate::finish).
+    pub fn notes_result(&self) -> bool {
+        self.plan.flow.is_some()
+    }
+
     #[doc(hidden)]
     pub fn runner(&self) -> &Runner {
         &self.plan.runner

@@ -41,6 +41,8 @@ pub struct Event<'a> {
     #[serde(borrow, alias = "error_message")]
     error: Option<&'a RawValue>,
     is_interrupt: Value,
+    prompt: Value,
+    agent_id: Value,
     #[serde(alias = "duration")]
     duration_ms: Value,
 }
@@ -53,7 +55,9 @@ pub enum Moment {
     },
     After,
     AfterFailure,
-    /// It is not about a tool.
+    /// The user has said something.
+    Prompt,
+    /// It is about neither.
     Other,
 }
 
@@ -99,6 +103,9 @@ impl<'a> Event<'a> {
             }
             (Host::ClaudeCode, Some("PostToolUseFailure")) => Moment::AfterFailure,
             (Host::Cursor, Some("postToolUseFailure")) => Moment::AfterFailure,
+            (Host::ClaudeCode | Host::Codex, Some("UserPromptSubmit"))
+            | (Host::Gemini, Some("BeforeAgent"))
+            | (Host::Cursor, Some("beforeSubmitPrompt")) => Moment::Prompt,
             (Host::Cursor, Some(name)) if name.starts_with("after") => Moment::Other,
             (Host::ClaudeCode | Host::Codex, Some("PermissionRequest" | "PermissionDenied")) => {
                 Moment::Other
@@ -120,6 +127,12 @@ impl<'a> Event<'a> {
 
     pub fn session(&self) -> &str {
         self.conversation_id.as_str().or(self.session_id.as_str()).unwrap_or_default()
+    }
+
+    /// Not a subagent's brief, nor a notice that the host wraps in a tag and sends as a prompt.
+    pub fn users_prompt(&self) -> Option<&str> {
+        let is_users = |text: &&str| self.agent_id.is_null() && !text.trim_start().starts_with('<');
+        self.prompt.as_str().filter(is_users)
     }
 
     pub fn call_id(&self) -> Option<&str> {

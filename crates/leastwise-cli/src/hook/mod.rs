@@ -2,6 +2,7 @@
 
 mod before;
 mod event;
+mod flow;
 mod gateway;
 mod guard;
 mod reply;
@@ -115,6 +116,9 @@ fn answer(args: &Args, files: &Files) -> anyhow::Result<Option<String>> {
             .then(|| Reply::Pass.render(host))
             .flatten());
     }
+    if moment == Moment::Prompt {
+        return Ok(flow::hear_prompt(args, files, host, &event));
+    }
     let (tool, input) = event.call().map_err(unreadable)?;
     let start = event.start(host, &input)?;
     let mut trust = Trust::of_hook(files, host, &start)?;
@@ -131,7 +135,7 @@ fn answer(args: &Args, files: &Files) -> anyhow::Result<Option<String>> {
     let call = Call {
         tool: common.as_ref().filter(|common| !goes_by_own_name(common)).unwrap_or(&tool).clone(),
         args: input,
-        caller: args.identity.caller(),
+        caller: flow::caller(args, host, &event),
         cwd: Some(event.cwd().map_or_else(|| start.clone(), |cwd| start.join(cwd))),
         server: None,
     };
@@ -141,6 +145,7 @@ fn answer(args: &Args, files: &Files) -> anyhow::Result<Option<String>> {
     let hook = std::mem::ManuallyDrop::new(hook);
     match moment {
         Moment::Before { can_ask, can_rewrite } => {
+            hook.note_scheduling()?;
             let reply = hook.before(can_ask, can_rewrite)?;
             if args.observe {
                 guard::complain(OBSERVING);
@@ -158,8 +163,9 @@ impl Hook<'_> {
     }
 
     fn after(&self, moment: Moment, hosts_name: &str) -> anyhow::Result<Option<String>> {
+        let noted = self.note_result(moment);
         if self.is_from_gateway() {
-            return Ok(None);
+            return noted.map(|()| None);
         }
         let Self { event, gate, .. } = self;
         let heard =
@@ -168,7 +174,7 @@ impl Hook<'_> {
         match result.map(|result| gate.secrets().redact_json(result.get())) {
             // An error would let the result through as it is.
             Some(Cow::Owned(redacted)) => Ok(reply::replacement(self.host, hosts_name, &redacted)),
-            _ => heard.map(|()| None).map_err(|refusal| anyhow!(refusal.reason)),
+            _ => noted.and(heard.map(|()| None).map_err(|refusal| anyhow!(refusal.reason))),
         }
     }
 }

@@ -74,13 +74,14 @@ pub fn settings(host: Host, command: &str, rewrites: bool) -> Value {
             "PreToolUse": with("onFailure", "block".into()),
             "PostToolUse": group(plain.clone()),
             "PostToolUseFailure": group(plain.clone()),
+            "UserPromptSubmit": [{"hooks": [plain]}],
         }}),
         Host::Codex => {
-            json!({"hooks": {"PreToolUse": group(plain.clone()), "PostToolUse": group(plain)}})
+            json!({"hooks": {"PreToolUse": group(plain.clone()), "PostToolUse": group(plain.clone()), "UserPromptSubmit": [{"hooks": [plain]}]}})
         }
         Host::Gemini => {
             let hook = with("timeout", (TIMEOUT_SECONDS * 1000).into());
-            json!({"hooks": {"BeforeTool": hook, "AfterTool": hook}})
+            json!({"hooks": {"BeforeTool": hook, "AfterTool": hook, "BeforeAgent": hook}})
         }
         Host::Cursor => cursor(command, rewrites),
     }
@@ -100,7 +101,8 @@ fn cursor(command: &str, rewrites: bool) -> Value {
         (!rewrites).then(|| ("beforeShellExecution", before.clone())),
         Some(("beforeMCPExecution", before)),
         Some(("postToolUse", after.clone())),
-        Some(("postToolUseFailure", after)),
+        Some(("postToolUseFailure", after.clone())),
+        Some(("beforeSubmitPrompt", after)),
     ];
     json!({"version": 1, "hooks": events.into_iter().flatten().collect::<Value>()})
 }

@@ -18,13 +18,23 @@ pub(super) struct Findings {
     undetermined: bool,
     /// How many findings so far would ask.
     pub questions: usize,
+    /// A file or a table would change.
+    pub edits: bool,
     marks: Vec<String>,
 }
 
 impl Findings {
     pub fn new(otherwise: Verdict) -> Self {
         let (effects, marks) = (Vec::new(), Vec::new());
-        Self { otherwise, effects, strictest: None, undetermined: false, questions: 0, marks }
+        Self {
+            otherwise,
+            effects,
+            strictest: None,
+            undetermined: false,
+            questions: 0,
+            edits: false,
+            marks,
+        }
     }
 
     pub fn add(&mut self, finding: Decision) {
@@ -83,6 +93,7 @@ impl Findings {
             Basis::Unlisted(_) => (Code::Unlisted, None),
         };
         let verdict = ruling.verdict;
+        self.edits |= matches!(verb, Verb::Write | Verb::Modify);
         self.questions += usize::from(verdict == Verdict::Ask);
         let decides = verdict != Verdict::Allow && self.is_beaten_by(verdict, code);
         if decides {

@@ -54,6 +54,7 @@ pub fn plan_item(policy: &Policy, call: &Call, item: Item, disk: &dyn Disk) -> P
         }
     }
     Plan {
+        flow: judge.flow(&view, &Object::default()),
         links: Vec::new(),
         footprint: Default::default(),
         args: if listed.is_some() { call.args.clone() } else { Object::default() },

@@ -4,6 +4,7 @@ mod args;
 mod budgets;
 mod files;
 mod findings;
+mod flow;
 mod item;
 mod limits;
 mod names;
@@ -26,12 +27,13 @@ pub use network::{judge_address, judge_url};
 pub use trace::{Trace, trace_url};
 
 use crate::budget::Charge;
+use crate::flow::Flow;
 use crate::json::Object;
 use crate::policy::{RecordSource, Returns, ToolView};
 use crate::rules::Levels;
 use crate::sandbox::Footprint;
 use crate::text::quote;
-use crate::{Call, Caller, Code, Decision, Owner, Policy, RecordRef, Runner, Verdict};
+use crate::{Call, Caller, Code, Decision, Owner, Policy, RecordRef, Runner, Verb, Verdict};
 use findings::Findings;
 
 /// A call, worked out as far as it can be with no facts.
@@ -43,6 +45,8 @@ pub struct Plan {
     pub runner: Runner,
     /// What running it would take from the user's budgets.
     pub charges: Vec<Charge>,
+    /// `None` without `[flow]`, or if the agent will not see the result.
+    pub flow: Option<Box<Flow>>,
     pub(crate) valid_until: Option<Timestamp>,
     /// Each with the owner that it must have.
     pub(crate) records: Vec<(RecordRef, Option<Owner>)>,
@@ -85,6 +89,8 @@ struct Judge<'a> {
     scratch: Vec<PathBuf>,
     records: Vec<RecordRef>,
     charges: Vec<Charge>,
+    /// Under `[flow]`: every mail, fetch and push, however many.
+    outward: Vec<(Verb, String)>,
     /// Folder entries that recursive operations may still visit.
     walk_budget: usize,
     paths_followed: usize,
@@ -140,6 +146,7 @@ fn plan_call(
         (record, owner)
     };
     Plan {
+        flow: judge.flow(&tool, &args),
         links: disk.links.take(),
         args,
         runner: tool.runner(),
@@ -173,6 +180,7 @@ pub fn plan_lookup(policy: &Policy, caller: &Caller, record: &RecordRef) -> Opti
     tool.api_request(&args).transpose().ok()?;
     let reason = format!("the gate looks up who owns this {}", record.kind);
     let plan = Plan {
+        flow: None,
         links: Vec::new(),
         args: args.clone(),
         runner: tool.runner(),
@@ -200,6 +208,7 @@ pub fn plan_start(policy: &Policy, call: &Call, command: &[String], disk: &dyn D
         });
     let words = command.iter().map(|word| word.as_str().into()).collect();
     Plan {
+        flow: None,
         links: Vec::new(),
         args: [("command", crate::json::Json::Array(words))].into(),
         runner: Runner::External,
@@ -235,6 +244,7 @@ impl<'a> Judge<'a> {
             scratch: Vec::new(),
             records: Vec::new(),
             charges: Vec::new(),
+            outward: Vec::new(),
             walk_budget: tree::MAX_ENTRIES,
             paths_followed: 0,
             findings: Findings::new(policy.otherwise),

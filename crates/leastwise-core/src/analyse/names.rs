@@ -24,6 +24,7 @@ impl Judge<'_> {
                     let address = mailbox.email.to_string().to_ascii_lowercase();
                     let ruling = self.levels.judge(|rules| &rules.email, address.as_str());
                     self.findings.effect(Verb::Email, &address, ruling);
+                    self.reaches_out(Verb::Email, &address);
                 }
                 Err(fault) => {
                     self.findings.undetermined(fault);
@@ -78,6 +79,7 @@ impl Judge<'_> {
 
     /// `None` for a push that could update any branch.
     pub(super) fn push(&mut self, branch: Option<&str>) {
+        self.reaches_out(Verb::Push, branch.unwrap_or("*"));
         if let Some(branch) = branch {
             let ruling = self.levels.judge(|rules| &rules.push, branch);
             return self.findings.effect(Verb::Push, branch, ruling);

@@ -104,6 +104,7 @@ impl Judge<'_> {
             _ => quote(text),
         };
         self.findings.effect_described(Verb::Fetch, link.url.to_string(), ruling, subject);
+        self.reaches_out(Verb::Fetch, link.url.as_str());
         Some(link.url)
     }
 }

@@ -78,6 +78,7 @@ pub struct Policy {
     builtins: Vec<Builtin>,
     smtp: Smtp,
     pub(crate) sandbox: crate::sandbox::Settings,
+    flow: Option<crate::flow::Settings>,
     audit: Audit,
     approvals: Approvals,
     database: Option<Database>,
@@ -196,6 +197,10 @@ impl Policy {
 
     pub fn sandbox(&self) -> &crate::sandbox::Settings {
         &self.sandbox
+    }
+
+    pub fn flow(&self) -> Option<&crate::flow::Settings> {
+        self.flow.as_ref()
     }
 
     pub fn audit(&self) -> Audit {

@@ -9,6 +9,7 @@ use super::{Builtin, Server, Undo};
 use crate::budget::Budget;
 use crate::call::Claim;
 use crate::decision::Origin;
+use crate::flow::{Act, Aim, Marks};
 use crate::json::{Json, Number};
 use crate::rules::{Rules, TextPattern};
 use crate::sql::Dialect;
@@ -34,6 +35,7 @@ pub(crate) struct Tool {
     pub is_open: bool,
     pub uses: Vec<Template>,
     pub returns: Vec<Returns>,
+    pub marks: Marks,
     pub rules: Option<Arc<Rules>>,
 }
 
@@ -49,6 +51,7 @@ pub(crate) struct Arg {
     pub bind: Option<Claim>,
     pub default: Option<Json>,
     pub optional: bool,
+    pub aim: Option<Aim>,
     pub limits: Vec<Limit>,
     /// On the sum of its values.
     pub budgets: Vec<Budget>,
@@ -165,6 +168,18 @@ impl<'a> ToolView<'a> {
             .iter()
             .find_map(|entry| entry.builtin)
             .map_or(Runner::External, Runner::Builtin)
+    }
+}
+
+impl Tool {
+    /// What its other keys say that it does.
+    pub fn implied_act(&self) -> Act {
+        match self.route.as_ref().map(|route| route.method) {
+            Some("DELETE") => Act::Guarded,
+            _ if self.undo == Some(Undo::Possible(false)) => Act::Send,
+            Some("GET" | "HEAD") | None => Act::Read,
+            Some(_) => Act::Write,
+        }
     }
 }
 

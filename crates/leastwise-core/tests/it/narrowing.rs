@@ -85,7 +85,7 @@ proptest! {
         for line in CALLS {
             let call = Call::parse(line.as_bytes(), &Caller::default()).unwrap();
             let [before, after] = [&alone, &narrowed].map(|policy| {
-                let facts = Facts { now: jiff::Timestamp::UNIX_EPOCH, owners: Vec::new() };
+                let facts = Facts { now: jiff::Timestamp::UNIX_EPOCH, owners: Vec::new(), flow: None };
                 let plan = analyse(policy, &call, &RealDisk);
                 let Progress::Decided(decision) = decide(&plan, &facts) else { panic!("{line}") };
                 (decision.verdict, plan.args.clone(), policy.briefing(&call).approver)

@@ -57,7 +57,8 @@ fn verdict_on(disk: &EmptyDisk, rules: &str, tool: &str, value: &str) -> Verdict
     let policy = load(&format!("{rules}\n{TOOLS}")).expect(rules);
     let line = json!({"tool": tool, "args": {"value": value}}).to_string();
     let plan = analyse(&policy, &Call::parse(line.as_bytes(), &Caller::default()).unwrap(), disk);
-    match decide(&plan, &Facts { now: jiff::Timestamp::UNIX_EPOCH, owners: Vec::new() }) {
+    match decide(&plan, &Facts { now: jiff::Timestamp::UNIX_EPOCH, owners: Vec::new(), flow: None })
+    {
         Progress::Decided(decision) => decision.verdict,
         Progress::Needs(record) => panic!("{record:?}"),
     }

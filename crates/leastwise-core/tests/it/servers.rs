@@ -40,7 +40,8 @@ fn request(policy: &Policy, tool: &str, args: Value) -> Result<ApiRequest, Strin
     let line = json!({"tool": tool, "args": args, "principal": {"user": "ana", "tenant": "a&b"}});
     let call = Call::parse(line.to_string().as_bytes(), &Caller::default()).unwrap();
     let plan = analyse(policy, &call, &RealDisk);
-    match decide(&plan, &Facts { now: jiff::Timestamp::UNIX_EPOCH, owners: Vec::new() }) {
+    match decide(&plan, &Facts { now: jiff::Timestamp::UNIX_EPOCH, owners: Vec::new(), flow: None })
+    {
         Progress::Decided(decision) if decision.verdict == Verdict::Allow => {
             Ok(policy.api_request(tool, &plan.args).unwrap())
         }

@@ -55,11 +55,11 @@ pub(super) async fn off_thread(
 /// The decision on `call`, with as much of it as `asker` may see.
 pub(super) fn answer(gate: &Gate, asker: &Authenticated, call: Call) -> Result<Decision, Problem> {
     let own = &asker.caller.principal;
-    let caller = Caller {
-        profile: asker.profile(call.caller.profile)?,
-        principal: subject(own, call.caller.principal)?,
-        token: None,
-    };
+    let profile = asker.profile(call.caller.profile)?;
+    let principal = subject(own, call.caller.principal)?;
+    let is_own = (&principal.user, &principal.tenant) == (&own.user, &own.tenant);
+    let conversation = if is_own { asker.caller.conversation.clone() } else { Default::default() };
+    let caller = Caller { profile, principal, token: None, conversation };
     let mut decision = gate.advise(Call { caller, ..call }, own);
     if !holds(own, EXPLAIN) {
         (decision.effects, decision.rule) = (Vec::new(), None);

@@ -21,7 +21,7 @@ impl Gate {
         let decision = self.without_lookups(&mut case);
         let event = DecisionEvent::new(&case.id, &case.call, &decision, &case.policy, self.mask());
         let event = event.through(&case.plan.links, self.mask());
-        let event = CheckEvent { decision: event.knowing(&case.facts.owners), asked_by: asker };
+        let event = CheckEvent { decision: event.knowing(&case.facts), asked_by: asker };
         self.record("check", &event, &case.policy).err().unwrap_or(decision)
     }
 }

@@ -34,7 +34,7 @@ impl Gate {
             return Err(call.into());
         }
         let plan = analyse(&policy, &call, &disk);
-        if disk.fell_short.get() {
+        if disk.fell_short.get() || plan.flow.as_ref().is_some_and(|flow| flow.stakes.is_some()) {
             return Err(call.into());
         }
         let mut case = Case::planned(new_id(), call, plan, policy);

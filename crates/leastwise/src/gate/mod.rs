@@ -11,6 +11,7 @@ mod pinning;
 mod quoting;
 mod relayed;
 mod reload;
+mod remembering;
 #[cfg(feature = "identity")]
 mod revoking;
 mod sandbox;
@@ -263,6 +264,9 @@ impl Gate {
     /// Decides with what the record files say. The error is a record that needs its lookup tool.
     fn gather(&self, case: &mut Case) -> Result<Decision, RecordRef> {
         self.secrets.remember_token(&case.call.caller);
+        if let Err(refusal) = self.recall(case) {
+            return Ok(refusal);
+        }
         loop {
             let record = match judge(&case.policy, &case.call, &case.plan, &case.facts) {
                 Progress::Needs(record) => record.clone(),
@@ -293,7 +297,7 @@ impl Gate {
         let Case { id, call, plan, policy, facts, parent, .. } = &case;
         let mut event = DecisionEvent::new(id, call, &decision, policy, self.mask())
             .through(&plan.links, self.mask())
-            .knowing(&facts.owners)
+            .knowing(facts)
             .waiving(waived)
             .admitted(admitted.request.as_deref(), &admitted.budgets);
         if decision.verdict != Verdict::Deny || waived {
@@ -358,7 +362,7 @@ impl Case {
     }
 
     fn planned(id: String, call: Call, plan: Plan, policy: Arc<Policy>) -> Self {
-        let facts = Facts { now: Timestamp::now(), owners: Vec::new() };
+        let facts = Facts { now: Timestamp::now(), owners: Vec::new(), flow: None };
         Self { id, call, plan, policy, facts, trouble: None, parent: None, host_asks: false }
     }
 }

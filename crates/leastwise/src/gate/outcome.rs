@@ -23,7 +23,8 @@ impl Gate {
     /// Ends a permit, before its result is released.
     ///
     /// If [`Permit::filters_result`], pass every JSON document in the result, and release only
-    /// those, as they are left. On an error, release nothing.
+    /// those, as they are left. If [`Permit::notes_result`], pass them too, with plain text as a
+    /// string. On an error, release nothing.
     pub fn finish(
         &self,
         permit: Permit,
@@ -33,6 +34,12 @@ impl Gate {
         // The tool may have read a secret file that was rotated while it ran.
         self.secrets.learn(permit.policy());
         let filtered = permit.filters_result().then(|| self.filter(&permit, documents)).transpose();
+        let filtered = filtered.and_then(|dropped| {
+            let Some(flow) = &permit.plan.flow else { return Ok(dropped) };
+            let noted =
+                self.note(permit.policy(), permit.caller(), &flow.labels, &outcome, documents);
+            noted.map(|()| dropped).map_err(|_| "the gate cannot note what it holds".to_owned())
+        });
         let (outcome, error) = match (&filtered, &outcome) {
             (Err(fault), _) => ("withheld", Some(fault)),
             (_, Outcome::Succeeded) => ("succeeded", None),

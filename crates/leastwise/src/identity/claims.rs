@@ -61,7 +61,7 @@ pub(super) fn named(
         valid_until: Some(expires),
     };
     let profile = word("profile", find(claims, &names.profile, &[]))?;
-    Ok(Caller { principal, profile, token: None })
+    Ok(Caller { principal, profile, ..Caller::default() })
 }
 
 /// Not an ID token, nor one bound to a key that its bearer has not proved to hold (RFC 7800).

@@ -14,6 +14,7 @@ mod verifier;
 
 use jiff::Timestamp;
 use leastwise_core::Caller;
+use leastwise_core::flow::Conversation;
 
 pub use own::{Minted, SigningKey};
 pub use pass::{Pass, Person, Purpose};
@@ -37,6 +38,13 @@ pub struct Verified {
 pub struct Serial {
     pub id: uuid::Uuid,
     pub issued: Timestamp,
+}
+
+impl Serial {
+    /// Each issued token is one task, whatever connections its bearer makes.
+    pub fn conversation(&self) -> Conversation {
+        Conversation::Named(format!("token {}", self.id))
+    }
 }
 
 /// Why a token is refused. The wording is safe to show its bearer, and to put in a header.

@@ -134,9 +134,10 @@ impl SigningKey {
         let Grant { id, issued, expires, user, tenant, agent, scopes, profile } =
             grant.map_err(|_| Rejection::Signature)?.claims;
         let principal = Principal { user, tenant, agent, scopes, valid_until: Some(expires) };
+        let serial = Serial { id: id.parse().map_err(|_| Rejection::Malformed)?, issued };
         Ok(Verified {
-            caller: Caller { principal, profile, token: None },
-            serial: Some(Serial { id: id.parse().map_err(|_| Rejection::Malformed)?, issued }),
+            caller: Caller { principal, profile, token: None, conversation: serial.conversation() },
+            serial: Some(serial),
         })
     }
 }

@@ -77,6 +77,9 @@ impl Past {
         };
         let now: Timestamp =
             line.required("timestamp")?.parse().map_err(|_| "its 'timestamp' is not a time")?;
+        let flow = Some(line.take("flow")).filter(|known| !known.is_absent());
+        let flow = flow.map(|known| serde_json::from_str(&known.to_string())).transpose();
+        let flow = flow.map_err(|_| "its 'flow' cannot be read")?;
         let policy = line.required("policy")?;
         let hook = line.text("host").map(|host| host.parse()).transpose()?;
         let hook = hook.map(|host| (host, policy.clone()));
@@ -84,7 +87,7 @@ impl Past {
             id: line.required("id")?,
             call,
             setting: Setting { root: line.text("root").map(Into::into), hook },
-            facts: Facts { now, owners: line.list("facts", owner)? },
+            facts: Facts { now, owners: line.list("facts", owner)?, flow },
             budgets: line.list("budgets", used)?,
             links: line.list("links", link)?,
             policy,

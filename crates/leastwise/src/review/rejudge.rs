@@ -29,6 +29,7 @@ pub enum Doubt {
     Masked,
     Owner,
     Budget,
+    Flow,
     Disk,
     NotThePolicy,
     Unloadable,
@@ -55,6 +56,7 @@ impl Doubt {
             Self::Masked => "part of the arguments is masked or cut in the log",
             Self::Owner => "the log does not say who owned the record",
             Self::Budget => "the log does not say how much of the budget was used",
+            Self::Flow => "the log does not say where the call's values came from",
             Self::Disk => "the files have changed since, in a way that the log does not show",
             Self::NotThePolicy => "something other than the policy refused it",
             Self::Unloadable => "the policy does not load in the root where it was made",
@@ -111,6 +113,11 @@ impl<'a> Rejudge<'a> {
             None => analyse_traced(policy, &past.call, &disk),
         };
         let (decision, doubt) = match judge(policy, &past.call, &plan, &past.facts) {
+            Progress::Decided(decision)
+                if decision.code == Code::Flow && past.facts.flow.is_none() =>
+            {
+                (decision, Some(Doubt::Flow))
+            }
             Progress::Decided(decision) => budgeted(decision, &plan, past),
             Progress::Needs(_) => {
                 (Decision::deny(Code::Unavailable, Doubt::Owner.explain()), Some(Doubt::Owner))

@@ -1,10 +1,11 @@
-//! What outlives a process: requests for approval, budgets and shared revocations.
+//! What outlives a process: requests for approval, budgets, memories and shared revocations.
 //!
 //! Each operation is written once, in SQL that both databases read, and is one transaction.
 
 mod budgets;
 #[cfg(test)]
 mod contract;
+mod memories;
 mod once;
 mod pool;
 #[cfg(feature = "postgres")]

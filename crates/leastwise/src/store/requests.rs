@@ -192,6 +192,7 @@ impl Store {
                 values![old, BATCH as i64],
             )?;
             sql.query("DELETE FROM leastwise_charges WHERE until < $1", values![now])?;
+            sql.query("DELETE FROM leastwise_memories WHERE until < $1", values![now])?;
             Ok(requests.len() == BATCH)
         })
     }

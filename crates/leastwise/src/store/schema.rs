@@ -28,6 +28,12 @@ const MIGRATIONS: [&str; 1] = ["
         PRIMARY KEY (counter, since)
     );
     CREATE INDEX leastwise_charges_by_expiry ON leastwise_charges (until);
+    CREATE TABLE leastwise_memories (
+        conversation TEXT PRIMARY KEY,
+        until BIGINT NOT NULL,
+        memory TEXT NOT NULL
+    );
+    CREATE INDEX leastwise_memories_by_expiry ON leastwise_memories (until);
     CREATE TABLE leastwise_revocations (
         gate TEXT NOT NULL,
         entry TEXT NOT NULL,

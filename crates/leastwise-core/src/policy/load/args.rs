@@ -5,17 +5,18 @@ use std::mem::discriminant;
 
 use leastwise_shell::Filter;
 
-use super::{Context, Node, secrets, tools};
+use super::{Context, Node, flow, secrets, tools};
 use crate::call::Claim;
 use crate::policy::{Arg, Bound, Limit, Role};
 use crate::rules::TextPattern;
 use crate::sql::Dialect;
 
-pub(super) const KEYS: [&str; 16] = [
+pub(super) const KEYS: [&str; 17] = [
     "type",
     "dialect",
     "record",
     "bind",
+    "target",
     "default",
     "optional",
     "min",
@@ -108,6 +109,7 @@ fn read_one(entry: Node, mut arg: Arg, context: Context) -> Arg {
         secrets::forbid(node, &default.to_string(), "an argument");
     }
     read_reach(entry, &mut arg);
+    flow::aim(entry, &mut arg);
     if let Some(limit) = entry.get("limit") {
         arg.budgets = tools::budgets(limit, false);
         if types.is_none() && arg.roles.is_empty() {

@@ -3,6 +3,7 @@
 mod approvals;
 mod args;
 mod files;
+mod flow;
 mod narrowing;
 mod programs;
 mod reader;
@@ -36,7 +37,7 @@ use reader::{Document, Node, suggest};
 use remembered::Remembered;
 use tools::Catalogue;
 
-const KEYS: [&str; 19] = [
+const KEYS: [&str; 20] = [
     "version",
     "otherwise",
     "builtin",
@@ -51,6 +52,7 @@ const KEYS: [&str; 19] = [
     "profiles",
     "identity",
     "limits",
+    "flow",
     "approvals",
     "store",
     "audit",
@@ -67,6 +69,8 @@ struct Context<'a> {
     programs: &'a Programs,
     record_kinds: &'a [&'a str],
     secrets: &'a [Arc<Secret>],
+    /// Tools are expected to say what their results hold.
+    wants_labels: bool,
 }
 
 impl Context<'_> {
@@ -109,8 +113,14 @@ pub(super) fn policy(
     let base = places.policy.parent().filter(|_| layers.distrusts_root).unwrap_or(&places.root);
     let files = &Files::new(base, anchors.home, disk);
     let programs = programs::read(top, files);
-    let context =
-        Context { anchors, files, programs: &programs, record_kinds: &record_kinds, secrets: &[] };
+    let context = Context {
+        anchors,
+        files,
+        programs: &programs,
+        record_kinds: &record_kinds,
+        secrets: &[],
+        wants_labels: top.get("flow").is_some(),
+    };
     let secrets = secrets::read(&table("secrets"), context);
     let context = Context { secrets: &secrets, ..context };
 
@@ -135,6 +145,7 @@ pub(super) fn policy(
     };
     let profiles = table("profiles").into_iter().map(profile).collect();
     let identity = top.get("identity").and_then(|table| serving::identity(table, context));
+    let flow = top.get("flow").map(flow::settings);
     let limits = serving::limits(top.get("limits"));
     let approvals = approvals::read(top.get("approvals"), context);
     let database = top.get("store").and_then(|table| approvals::database(table, context));
@@ -188,6 +199,7 @@ pub(super) fn policy(
         audit,
         identity,
         limits,
+        flow,
         approvals,
         database,
         warnings: document.diagnostics(),

@@ -36,6 +36,8 @@ fn the_schema_names_what_the_loader_reads() {
         ("$defs.limits.properties", &serving::LIMIT_KEYS),
         ("$defs.approvals.properties", &approvals::KEYS),
         ("$defs.approvals.properties.notify.properties", &approvals::NOTIFY_KEYS),
+        ("$defs.flow.properties", &flow::KEYS),
+        ("$defs.tool.properties.does.enum", &flow::ACTS.map(|(name, _)| name)),
         ("$defs.store.properties", &approvals::STORE_KEYS),
         ("$defs.audit.properties", &settings::AUDIT_KEYS),
         ("$defs.sandbox.properties", &sandbox::KEYS),

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use wildmatch::WildMatch;
 
 use super::reader::{Document, suggest};
-use super::{Context, Node, args, rules, secrets, serving};
+use super::{Context, Node, args, flow, rules, secrets, serving};
 use crate::budget::Budget;
+use crate::flow::Marked;
 use crate::json::Json;
 use crate::policy::api::Route;
 use crate::policy::{Builtin, Host, Returns, Template, Tool, Undo};
 
-pub(super) const KEYS: [&str; 13] = [
+pub(super) const KEYS: [&str; 17] = [
     "args",
     "scopes",
     "confirm",
@@ -26,6 +27,10 @@ pub(super) const KEYS: [&str; 13] = [
     "undo",
     "description",
     "http",
+    "does",
+    "untrusted",
+    "private",
+    "vouches",
 ];
 pub(super) const RETURNS_KEYS: [&str; 2] = ["record", "id"];
 
@@ -102,20 +107,28 @@ pub(super) fn builtins(enabled: &[Builtin], context: Context) -> Described {
 
 pub(super) fn pack(name: &str, text: &str, context: Context) -> Described {
     let document = Document::parse(&format!("pack {name}"), text);
-    let tools = read(document.top(), Vec::new(), context);
+    let tools = read(document.top(), Vec::new(), Context { wants_labels: false, ..context });
     // A faulty pack describes nothing, so its tools are unknown rather than unguarded.
-    if document.has_errors() { Vec::new() } else { tools }
+    if document.has_errors() { Vec::new() } else { distrusted(tools) }
+}
+
+/// An outsider may have written any file, page or output, so a pack need name only the exceptions.
+fn distrusted(mut tools: Described) -> Described {
+    for (_, tool) in &mut tools {
+        tool.marks.untrusted.get_or_insert(Marked::Whole);
+    }
+    tools
 }
 
 /// A host adds arguments to its tools from one release to the next, so their lists are open.
 pub(super) fn host(host: Host, context: Context) -> Described {
     let document = Document::parse(&format!("pack {host}"), host.pack());
-    let top = document.top();
+    let (top, context) = (document.top(), Context { wants_labels: false, ..context });
     let harmless = top.get("harmless").and_then(Node::text).unwrap_or_default().split_whitespace();
     let harmless = harmless.map(|name| (name.into(), Tool::default()));
     let mut tools: Described = read(top, Vec::new(), context).into_iter().chain(harmless).collect();
     tools.iter_mut().for_each(|(_, tool)| tool.is_open = true);
-    if document.has_errors() { Vec::new() } else { tools }
+    if document.has_errors() { Vec::new() } else { distrusted(tools) }
 }
 
 /// One policy serves every host, so a profile may name the tools of any.
@@ -139,6 +152,12 @@ pub(super) fn read(owner: Node, mut tools: Described, context: Context) -> Descr
                 warn_of_slip(entry, &inherited);
                 let mut tool = Tool::default();
                 read_one(entry, &mut tool, context);
+                if context.wants_labels
+                    && !tool.marks.label_result()
+                    && !any_host_has(entry.key, context)
+                {
+                    flow::warn_of_no_labels(entry);
+                }
                 tools.push((entry.key.into(), tool));
             }
         }
@@ -191,6 +210,7 @@ fn read_one(entry: Node, tool: &mut Tool, context: Context) {
     if let Some(table) = entry.get("returns") {
         tool.returns = returns(table, context);
     }
+    flow::marks(entry, &mut tool.marks);
     if rules::has_rules(entry) {
         tool.rules = Some(Arc::new(rules::read(entry, context)));
     }

@@ -6,7 +6,8 @@ use leastwise::secrets::Secrets;
 use leastwise::{
     Builtin, Call, Caller, Decision, Found, Gate, Held, Outcome, Permit, Runner, Step,
 };
-use leastwise_core::json::Object;
+use leastwise_core::flow::mcp_documents;
+use leastwise_core::json::{Json, Object};
 use leastwise_core::text::quote;
 
 use super::documents::Documents;
@@ -208,7 +209,10 @@ impl Relay {
     /// Ends the permit, and gives what may be released.
     pub(super) async fn finish(&self, permit: Permit, ran: Ran) -> Ran {
         let has_succeeded = matches!(&ran, Ran::Answered(Ok(result)) if !is_error(result));
-        let is_brief = has_succeeded && !permit.filters_result() && !permit.policy().audit().sync;
+        let is_brief = has_succeeded
+            && !permit.filters_result()
+            && !permit.notes_result()
+            && !permit.policy().audit().sync;
         let finishing = self.ask_gate_here(is_brief, move |gate| {
             let outcome = ran.outcome(gate.secrets());
             match ran {
@@ -226,6 +230,11 @@ impl Relay {
                     let cause =
                         "The tool failed. Its message cannot be filtered, so it is withheld.";
                     Ok(Ran::Failed(cause.into()))
+                }
+                Ran::Answered(Ok(result)) if permit.notes_result() => {
+                    let read = Json::parse(result.to_json()).unwrap_or_else(|_| "".into());
+                    gate.finish(permit, outcome, &mut mcp_documents(&read))?;
+                    Ok(Ran::Answered(Ok(result)))
                 }
                 ran => gate.finish(permit, outcome, &mut []).map(|()| ran),
             }
