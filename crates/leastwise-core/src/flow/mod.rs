@@ -9,7 +9,7 @@ mod scan;
 mod stakes;
 mod value;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 pub(crate) use labels::{Field, Marked, Marks};
@@ -51,10 +51,18 @@ pub enum Conversation {
 impl Conversation {
     /// A new task of this process.
     pub fn own(prompt: Option<&str>) -> Self {
-        let mut memory = Memory::default();
-        if let Some(prompt) = prompt {
-            memory.absorb(&Notes::of_prompt(prompt));
-        }
+        let new = Self::Own(Arc::default());
+        prompt.map(|prompt| new.continued(prompt)).unwrap_or(new)
+    }
+
+    /// A task of this process that knows what this one does, and one more prompt.
+    #[must_use]
+    pub fn continued(&self, prompt: &str) -> Self {
+        let mut memory = match self {
+            Self::Own(own) => own.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+            Self::User | Self::Named(_) => Memory::default(),
+        };
+        memory.absorb(&Notes::of_prompt(prompt));
         Self::Own(Arc::new(Mutex::new(memory)))
     }
 }

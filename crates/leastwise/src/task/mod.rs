@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use leastwise_core::flow::Conversation;
 use leastwise_core::json::Json;
 use leastwise_core::text::quote;
 use leastwise_core::{Call, Caller, Decision, MAX_CALL_BYTES};
@@ -32,7 +33,6 @@ pub struct Task {
     gate: Arc<Gate>,
     caller: Caller,
     cwd: Option<PathBuf>,
-    prompt: Option<Arc<str>>,
     wait: Duration,
     finders: HashMap<String, Finder>,
     asker: Option<Asker>,
@@ -43,9 +43,8 @@ impl Gate {
     pub fn task(self: &Arc<Self>) -> Task {
         Task {
             gate: Arc::clone(self),
-            caller: Caller::default(),
+            caller: Caller { conversation: Conversation::own(None), ..Caller::default() },
             cwd: None,
-            prompt: None,
             wait: Duration::ZERO,
             finders: HashMap::new(),
             asker: None,
@@ -97,9 +96,10 @@ impl Task {
         self
     }
 
-    /// What the user asked for, in their own words.
+    /// What the user asked for, in their own words. Data flow lets the targets that it names pass.
+    /// Give each later message too: the task keeps what it knows, and parts from earlier clones.
     pub fn prompt(mut self, prompt: impl Into<String>) -> Self {
-        self.prompt = Some(prompt.into().into());
+        self.caller.conversation = self.caller.conversation.continued(&prompt.into());
         self
     }
 

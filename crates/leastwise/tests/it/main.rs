@@ -1,6 +1,7 @@
 #![allow(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
 
 mod audit;
+mod flow;
 mod gate;
 mod redaction;
 mod store;

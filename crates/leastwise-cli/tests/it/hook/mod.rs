@@ -1,6 +1,7 @@
 //! `leastwise hook`, given events as the hosts send them. No command in them is run.
 
 mod faults;
+mod flow;
 mod observe;
 mod protocols;
 mod trust;

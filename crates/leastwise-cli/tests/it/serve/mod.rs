@@ -5,6 +5,7 @@ mod check;
 pub mod client;
 mod console;
 mod exchange;
+mod flow;
 mod limits;
 mod listener;
 mod mcp;

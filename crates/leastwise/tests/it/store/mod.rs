@@ -3,6 +3,7 @@
 mod approvals;
 mod budgets;
 mod faults;
+mod memories;
 mod processes;
 #[cfg(feature = "identity")]
 mod revocation;
@@ -79,6 +80,8 @@ on_both_stores! {
     budgets::only_a_call_that_runs_is_charged,
     budgets::a_check_sees_the_budget_and_charges_nothing,
     faults::an_unwritable_log_changes_nothing_in_the_store,
+    memories::what_was_read_is_the_users_own_and_outlives_the_gate,
+    memories::racing_results_are_all_noted,
     processes::racing_retries_run_once,
     processes::six_racing_for_a_hundred_run_three,
     processes::a_kill_at_any_step_gives_no_second_or_unrecorded_run,
