@@ -166,7 +166,9 @@ impl Labels {
                 notes.scanned += text.len();
                 let plain = scan::unmask(text);
                 let typed = scan::values(&plain).map(|(kind, text)| value::canonical(kind, text));
-                let name = (text.len() <= MAX_NAME_BYTES).then(|| text.trim().to_lowercase());
+                // Ids and dates would soon fill the memory.
+                let is_name = text.len() <= MAX_NAME_BYTES && !text.starts_with(char::is_numeric);
+                let name = is_name.then(|| text.trim().to_lowercase());
                 for text in typed.take(MAX_SIGHTINGS).chain(name) {
                     notes.seen.push((digest("seen", &text), self.source(path)));
                 }

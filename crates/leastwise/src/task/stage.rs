@@ -43,7 +43,7 @@ pub struct Hold {
 impl Task {
     #[doc(hidden)]
     pub fn acting_as(self, caller: Caller) -> Self {
-        Self { caller, ..self }
+        Self { caller: Caller { conversation: self.caller.conversation, ..caller }, ..self }
     }
 
     /// Decides and records. Arguments that could not be read are a deny.

@@ -11,6 +11,7 @@ email = ["*", "boss@corp.example"]
 fetch = ["*", "docs.example"]
 run   = ["curl", "git push"]
 push  = ["*"]
+read  = ["."]
 use   = ["channel/general", "post/hooks.example/build"]
 
 [tools]
