@@ -10,3 +10,5 @@ pub mod mcp;
 pub mod notify;
 mod outbound;
 pub mod sandbox;
+
+pub use credentials::Credentials;

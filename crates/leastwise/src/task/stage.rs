@@ -209,6 +209,13 @@ impl Hold {
         let reason = "this call needs a person's confirmation, and asking them failed";
         self.gate.abandon(&self.held.call, reason, cause)
     }
+
+    /// A framework says that this call was approved, but no request was waiting for it.
+    pub fn mismatch(self) -> Decision {
+        let reason = "this call needs a person's confirmation, and the one that was given has \
+            lapsed or was for other arguments; send the call again to ask afresh";
+        self.gate.abandon(&self.held.call, reason, "it was resumed with no request waiting")
+    }
 }
 
 impl Drop for Hold {

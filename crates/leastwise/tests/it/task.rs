@@ -3,9 +3,10 @@
 use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use futures_lite::future::{block_on, or, pending, yield_now};
+use futures_lite::future::{or, pending, yield_now};
 use leastwise::{Answer, Answerer, CallError, Code, Gate, Options, Permit, Task, Verdict};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
@@ -72,6 +73,17 @@ impl Bench {
             }
         };
         queue.answer(&Answerer::Owner, &id, Answer::Approve).unwrap();
+    }
+}
+
+/// No runtime at all.
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    let mut future = std::pin::pin!(future);
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => std::thread::sleep(Duration::from_millis(1)),
+        }
     }
 }
 
