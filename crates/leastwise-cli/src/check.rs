@@ -53,6 +53,7 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
         }
         None => files.open_gate()?,
     };
+    crate::bundle::poll_if_due(&gate);
     let Some(tool) = args.tool else {
         check_lines(&gate, &caller, cwd)?;
         return Ok(ExitCode::SUCCESS);
@@ -98,8 +99,13 @@ fn malformed(cause: &str) -> Decision {
 fn explain(decision: &Decision) -> String {
     let mut text = format!("{}: {}", decision.verdict, visible(&decision.reason));
     let has_row = decision.effects.iter().any(|effect| effect.rule == decision.rule);
-    if let Some(rule) = decision.rule.as_ref().filter(|_| !has_row) {
+    if let Some(rule) =
+        decision.rule.as_ref().filter(|rule| !has_row && !decision.reason.contains(&***rule))
+    {
         text += &format!(" ({})", visible(rule));
+    }
+    if let Some(cause) = decision.detail.as_ref().filter(|_| decision.code == Code::Engine) {
+        text += &format!("\n  {}", visible(cause));
     }
     let targets: Vec<_> = decision.effects.iter().map(|effect| visible(&effect.target)).collect();
     let width = targets.iter().map(|target| target.chars().count()).max().unwrap_or(0).min(60);

@@ -16,12 +16,19 @@ pub struct Args {
     /// Print the policy format's JSON Schema, for editors
     #[arg(long, conflicts_with = "json")]
     schema: bool,
+    /// Print the Cedar schema of the policy's tools
+    #[arg(long, conflicts_with_all = ["json", "schema"])]
+    cedar_schema: bool,
 }
 
 pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
     let mut out = io::stdout().lock();
     if args.schema {
         out.write_all(SCHEMA.as_bytes())?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    if args.cedar_schema {
+        out.write_all(leastwise::engines::cedar_schema(&files.options()?)?.as_bytes())?;
         return Ok(ExitCode::SUCCESS);
     }
     let policy = match files.open_gate() {

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod audit;
+mod bundle;
 mod check;
 mod console;
 mod demo;
@@ -81,6 +82,8 @@ enum Command {
     Replay(review::replay::Args),
     /// Propose the grants that observed and approved calls needed
     Learn(review::learn::Args),
+    /// Poll for the policy's OPA bundle now, and say which revision is in force
+    Bundle(bundle::Args),
     /// Run a program in the sandbox that the policy implies
     Exec(exec::Args),
     /// Say what this machine can and cannot enforce, and check the agents' wiring
@@ -115,6 +118,7 @@ fn main() -> ExitCode {
         Command::Test(args) => review::test::run(args, &files),
         Command::Replay(args) => review::replay::run(args, &files),
         Command::Learn(args) => review::learn::run(args, &files),
+        Command::Bundle(args) => bundle::run(args, &files),
         Command::Exec(args) => exec::run(args, &files),
         Command::Doctor(args) => doctor::run(args, &files),
         Command::Completions(args) => manual::completions(args),

@@ -40,6 +40,8 @@ pub enum Code {
     Undetermined,
     /// An outsider could have steered the call.
     Flow,
+    /// A Cedar or Rego rule, or its failure.
+    Engine,
     Confirm,
     /// A person approved this call.
     Approved,
@@ -158,7 +160,8 @@ impl Verb {
     }
 
     /// How a sentence about it begins.
-    pub(crate) fn doing(self) -> &'static str {
+    #[doc(hidden)]
+    pub fn doing(self) -> &'static str {
         self.words().1
     }
 

@@ -9,6 +9,7 @@ mod call;
 mod decide;
 mod decision;
 pub mod email;
+pub mod engine;
 pub mod flow;
 mod git_config;
 pub mod json;

@@ -20,9 +20,9 @@ pub struct RecordRef {
 #[derive(Clone, Debug, Eq, PartialEq, Serialize)]
 pub struct Owner {
     #[serde(skip_serializing_if = "Option::is_none")]
-    tenant: Option<String>,
+    pub tenant: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    user: Option<String>,
+    pub user: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use leastwise_core::budget::{Amount, Charge, Spent};
+use leastwise_core::engine::Label;
 use leastwise_core::flow::Known;
 use leastwise_core::json::Object;
 use leastwise_core::{Call, Decision, Facts, Ownership, Policy, Principal, RecordRef};
@@ -49,6 +50,8 @@ pub(crate) struct DecisionEvent<'a> {
     /// A hook puts it on all of its lines.
     #[serde(skip_serializing_if = "Option::is_none")]
     root: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    engines: &'a [Label],
     /// The call that a lookup serves.
     #[serde(skip_serializing_if = "Option::is_none")]
     parent: Option<&'a str>,
@@ -166,6 +169,7 @@ impl<'a> DecisionEvent<'a> {
             policy: policy.hash(),
             policy_file: policy.file().to_string_lossy(),
             root: policy.layers().host.is_none().then(|| policy.root().to_string_lossy()),
+            engines: policy.engine_labels(),
             parent: None,
         }
     }

@@ -19,6 +19,8 @@
 pub mod approvals;
 #[doc(hidden)]
 pub mod audit;
+#[doc(hidden)]
+pub mod engines;
 mod events;
 mod gate;
 #[cfg(feature = "identity")]

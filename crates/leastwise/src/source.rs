@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use leastwise_core::policy::{Diagnostics, Layers, MAX_POLICY_BYTES, Places};
 use leastwise_core::{Disk, Entry, Kind, Policy, RealDisk};
 
-use crate::{Options, places};
+use crate::{Options, engines, places};
 
 /// An editor may still be writing a file that changed this recently, and half a policy can be
 /// valid and lack its `[deny]`.
@@ -100,7 +100,10 @@ impl Disk for Watching {
     }
 
     fn read(&self, file: &Path, limit: u64) -> io::Result<Vec<u8>> {
-        self.0.borrow_mut().0.push((file.into(), Stamp::of(file)));
+        let Watched(files) = &mut *self.0.borrow_mut();
+        // A bundle's copy is looked for again once it has been fetched.
+        files.retain(|(known, stamp)| known != file || stamp.is_some());
+        files.push((file.into(), Stamp::of(file)));
         RealDisk.read(file, limit)
     }
 
@@ -126,12 +129,7 @@ pub(crate) fn locate(options: &Options) -> Result<Places, OpenError> {
 /// The policy, and the files whose change calls for loading it again, also after a failure.
 pub(crate) fn load(places: &Places, layers: &Layers) -> (Result<Policy, OpenError>, Watched) {
     let disk = Watching::default();
-    let bytes = disk.read(&places.policy, MAX_POLICY_BYTES).map_err(unreadable(&places.policy));
-    let loaded = bytes.and_then(|bytes| {
-        let text =
-            String::from_utf8(bytes).map_err(|_| OpenError::Encoding(places.policy.clone()))?;
-        parse(&text, places, layers, &disk)
-    });
+    let loaded = text(places, &disk).and_then(|text| parse(&text, places, layers, &disk));
     let mut watched = disk.0.take();
     if let Ok(policy) = &loaded {
         watched.0.retain(|(path, _)| policy.parts().iter().any(|part| part.path == *path));
@@ -146,7 +144,18 @@ pub(crate) fn parse(
     layers: &Layers,
     disk: &dyn Disk,
 ) -> Result<Policy, OpenError> {
-    Ok(Policy::load_with(text, places.clone(), layers.clone(), disk)?)
+    Ok(engines::complete(&|| Policy::load_with(text, places.clone(), layers.clone(), disk))?)
+}
+
+/// It allows nothing if it names any.
+#[cfg(feature = "cedar")]
+pub(crate) fn without_engines(places: &Places) -> Result<Policy, OpenError> {
+    Ok(Policy::load(&text(places, &RealDisk)?, places.clone(), &RealDisk)?)
+}
+
+fn text(places: &Places, disk: &dyn Disk) -> Result<String, OpenError> {
+    let bytes = disk.read(&places.policy, MAX_POLICY_BYTES).map_err(unreadable(&places.policy))?;
+    String::from_utf8(bytes).map_err(|_| OpenError::Encoding(places.policy.clone()))
 }
 
 fn unreadable(path: &Path) -> impl Fn(io::Error) -> OpenError {

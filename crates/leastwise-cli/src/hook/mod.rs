@@ -125,6 +125,7 @@ fn answer(args: &Args, files: &Files) -> anyhow::Result<Option<String>> {
     trust.layers.observing = args.observe;
     let mut gate = trust.open()?;
     gate.on_problem(guard::complain);
+    crate::bundle::poll_behind(&gate, &trust.options.policy);
     gate.visit(event.session(), &call_key(&event, host, &tool, &input));
 
     let common = event.common_name(&tool);

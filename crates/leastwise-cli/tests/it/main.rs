@@ -6,6 +6,7 @@ mod audit;
 mod cases;
 mod check;
 mod demo;
+mod engines;
 mod hook;
 mod init;
 mod lint;

@@ -24,6 +24,10 @@ pub struct Heard {
 impl Web {
     /// `answer` gives the whole response.
     pub fn start(answer: impl Fn(&Heard) -> String + Send + Sync + 'static) -> Self {
+        Self::start_binary(move |heard| answer(heard).into_bytes())
+    }
+
+    pub fn start_binary(answer: impl Fn(&Heard) -> Vec<u8> + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let web = Self { url, heard: Arc::default() };
@@ -35,7 +39,7 @@ impl Web {
                     let (mut stream, (answer, heard)) = (BufReader::new(stream), &*shared);
                     while let Some(request) = read(&mut stream, connection) {
                         heard.lock().unwrap().push(request.clone());
-                        let _ = stream.get_mut().write_all(answer(&request).as_bytes());
+                        let _ = stream.get_mut().write_all(&answer(&request));
                     }
                 });
             }

@@ -10,6 +10,8 @@ use crate::{Code, Decision, Effect, Verb, Verdict};
 const MAX_LISTED_EFFECTS: usize = 1000;
 const MAX_MARKS: usize = 32;
 const MAX_MARK_BYTES: usize = 4 << 10;
+/// How many more an engine is shown.
+const MAX_REACHED_EFFECTS: usize = 20_000;
 
 pub(super) struct Findings {
     otherwise: Verdict,
@@ -21,6 +23,9 @@ pub(super) struct Findings {
     /// A file or a table would change.
     pub edits: bool,
     marks: Vec<String>,
+    /// An engine reads the effects, so it must be shown those that are not listed too.
+    pub keeps_all: bool,
+    pub reached: Vec<Effect>,
 }
 
 impl Findings {
@@ -33,6 +38,8 @@ impl Findings {
             undetermined: false,
             questions: 0,
             edits: false,
+            keeps_all: false,
+            reached: Vec::new(),
             marks,
         }
     }
@@ -105,6 +112,25 @@ impl Findings {
             if verdict == Verdict::Allow { MAX_LISTED_EFFECTS } else { 2 * MAX_LISTED_EFFECTS };
         if decides || self.effects.len() < limit {
             self.effects.push(Effect { verb, target, verdict, rule });
+        } else {
+            self.reach(verb, || target);
+        }
+    }
+
+    /// An effect that changes nothing under the rules, and that only an engine is shown.
+    pub fn reach(&mut self, verb: Verb, target: impl FnOnce() -> String) {
+        if self.keeps_all && self.reached.len() < MAX_REACHED_EFFECTS {
+            self.reached.push(Effect {
+                verb,
+                target: target(),
+                verdict: Verdict::Allow,
+                rule: None,
+            });
+        } else if std::mem::take(&mut self.keeps_all) {
+            self.undetermined(format!(
+                "the call reaches over {MAX_REACHED_EFFECTS} files, too many for the policy's \
+                 engines to judge; name a narrower folder"
+            ));
         }
     }
 

@@ -5,6 +5,7 @@ use url::Url;
 
 use super::{Judge, Plan};
 use crate::json::Object;
+use crate::sandbox::Footprint;
 use crate::text::quote;
 use crate::{Call, Code, Decision, Policy, Runner, Verdict};
 
@@ -34,6 +35,7 @@ pub fn plan_item(policy: &Policy, call: &Call, item: Item, disk: &dyn Disk) -> P
     });
 
     let mut judge = Judge::new(policy, &call.caller, &view, disk);
+    let mut reached = Vec::new();
     if let Err(refusal) = policy.check_profile(&call.caller) {
         judge.findings.add(refusal);
     } else if listed.is_none() {
@@ -48,6 +50,7 @@ pub fn plan_item(policy: &Policy, call: &Call, item: Item, disk: &dyn Disk) -> P
             let access = Access { path, written: target.into(), follows_link: true, tree: None };
             reader.access(&access, None);
             let read = reader.findings.conclude();
+            reached.clone_from(&read.effects);
             if read.verdict != Verdict::Allow && read.code != Code::Unlisted {
                 judge.findings.add(read);
             }
@@ -56,7 +59,8 @@ pub fn plan_item(policy: &Policy, call: &Call, item: Item, disk: &dyn Disk) -> P
     Plan {
         flow: judge.flow(&view, &Object::default()),
         links: Vec::new(),
-        footprint: Default::default(),
+        footprint: Footprint { cwd: judge.cwd, ..Footprint::default() },
+        reached: Some(reached),
         args: if listed.is_some() { call.args.clone() } else { Object::default() },
         runner: listed.unwrap_or(Runner::External),
         valid_until: call.caller.principal.valid_until,

@@ -33,7 +33,9 @@ use crate::policy::{RecordSource, Returns, ToolView};
 use crate::rules::Levels;
 use crate::sandbox::Footprint;
 use crate::text::quote;
-use crate::{Call, Caller, Code, Decision, Owner, Policy, RecordRef, Runner, Verb, Verdict};
+use crate::{
+    Call, Caller, Code, Decision, Effect, Owner, Policy, RecordRef, Runner, Verb, Verdict,
+};
 use findings::Findings;
 
 /// A call, worked out as far as it can be with no facts.
@@ -54,6 +56,9 @@ pub struct Plan {
     pub(crate) judged: Decision,
     pub(crate) returns: Vec<Returns>,
     footprint: Footprint,
+    /// The effects that `judged` does not list. `None` if the agent did not make the call, so
+    /// that engines have no say.
+    pub(crate) reached: Option<Vec<Effect>>,
     /// When observing: the plan under no rules, if this one would not run.
     lifted: Option<Box<Plan>>,
 }
@@ -64,6 +69,10 @@ impl Plan {
         if let Some(lifted) = self.lifted.take() {
             *self = *lifted;
         }
+    }
+
+    pub(crate) fn cwd(&self) -> &Path {
+        &self.footprint.cwd
     }
 
     /// What a sandbox for this call is derived from.
@@ -125,6 +134,7 @@ fn plan_call(
     let mut judge = Judge::new(policy, &call.caller, &tool, &disk);
     judge.levels.trace = trace;
     tool.entries.iter().for_each(|entry| Trace::reach(trace, &entry.origin, ""));
+    judge.findings.keeps_all = policy.engines.read_effects();
     if is_lifted {
         judge.levels = Levels::lifted(judge.levels.scene);
         judge.findings = Findings::new(Verdict::Allow);
@@ -153,6 +163,7 @@ fn plan_call(
         charges: judge.charges,
         valid_until: call.caller.principal.valid_until,
         records: judge.records.into_iter().map(required).collect(),
+        reached: Some(std::mem::take(&mut judge.findings.reached)),
         judged: judge.findings.conclude(),
         returns: tool.entries.iter().flat_map(|entry| entry.returns.clone()).collect(),
         footprint: Footprint { cwd: judge.cwd, ..judge.footprint },
@@ -190,6 +201,7 @@ pub fn plan_lookup(policy: &Policy, caller: &Caller, record: &RecordRef) -> Opti
         judged: Decision::new(Verdict::Allow, Code::Allowed, reason),
         returns: Vec::new(),
         footprint: Footprint::default(),
+        reached: None,
         lifted: None,
     };
     let server = tool.server.map(|server| server.name.clone());
@@ -223,6 +235,7 @@ pub fn plan_start(policy: &Policy, call: &Call, command: &[String], disk: &dyn D
             is_server,
             ..judge.footprint
         },
+        reached: None,
         lifted: None,
     }
 }

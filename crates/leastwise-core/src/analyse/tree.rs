@@ -143,13 +143,15 @@ impl Judge<'_> {
                 ruling,
                 subject,
             );
+        } else {
+            self.findings.reach(descent.touch.verb, || real.to_string_lossy().into());
         }
         if descent.verdict == Verdict::Deny { Visit::Stop } else { Visit::Continue }
     }
 
     /// Whether anything under a folder could get a stricter answer than the folder itself.
     fn needs_visit(&self, descent: &Descent, folder: &Path, aliases: &[PathBuf]) -> bool {
-        if descent.lands || descent.filter.follows_links() {
+        if descent.lands || descent.filter.follows_links() || self.findings.keeps_all {
             return true;
         }
         let Touch { verb, pick, discarded } = descent.touch;

@@ -41,7 +41,33 @@ impl Diagnostics {
     }
 }
 
+impl From<Diagnostic> for Diagnostics {
+    fn from(fault: Diagnostic) -> Self {
+        Self(vec![fault])
+    }
+}
+
 impl Diagnostic {
+    /// An error in a file of any language, at a span of its bytes.
+    pub fn within(file: &str, text: &str, span: Range<usize>, message: &str) -> Self {
+        let (before, rest) = text.split_at(text.floor_char_boundary(span.start));
+        let lead = before.rsplit('\n').next().unwrap_or_default();
+        let rest = rest.lines().next().unwrap_or_default();
+        let marked = lead.len()..lead.len() + rest.ceil_char_boundary(span.len());
+        Self {
+            line: before.matches('\n').count() + 1,
+            column: lead.chars().count() + 1,
+            excerpt: ([lead, rest].concat().into(), marked),
+            ..Self::of_file(file, message.into())
+        }
+    }
+
+    /// Another error at the same place.
+    pub(crate) fn saying(&self, message: &str, hint: &str) -> Diagnostics {
+        let hint = Some(hint.to_owned()).filter(|hint| !hint.is_empty());
+        Self { message: message.into(), hint, ..self.clone() }.into()
+    }
+
     /// A fault of a file that could not be read at all.
     pub(super) fn of_file(file: &str, message: String) -> Self {
         let (severity, excerpt) = (Severity::Error, ("".into(), 0..0));

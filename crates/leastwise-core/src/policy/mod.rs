@@ -84,7 +84,8 @@ pub struct Policy {
     database: Option<Database>,
     identity: Option<Identity>,
     limits: Limits,
-    warnings: Diagnostics,
+    pub(crate) engines: crate::engine::Engines,
+    pub(crate) warnings: Diagnostics,
 }
 
 /// One of the files that a policy was loaded from.
@@ -168,6 +169,16 @@ impl Policy {
     /// The policy's own text, which ends in a comment with each other part's hash, then those.
     pub fn parts(&self) -> &[Part] {
         &self.parts
+    }
+
+    /// Those that are declared by name.
+    pub fn tool_names(&self) -> impl Iterator<Item = &str> {
+        self.tools.keys().map(String::as_str)
+    }
+
+    /// Whether a call of any other tool can get past the rules.
+    pub fn has_unnamed_tools(&self) -> bool {
+        !self.tool_globs.is_empty() || self.otherwise != Verdict::Deny
     }
 
     pub fn root(&self) -> &Path {

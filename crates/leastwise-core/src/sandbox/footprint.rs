@@ -10,7 +10,7 @@ use crate::Effect;
 pub struct Footprint {
     pub(crate) cwd: PathBuf,
     /// What was judged. A permit exists, so whatever asked has been approved.
-    pub(crate) effects: Vec<Effect>,
+    pub effects: Vec<Effect>,
     pub(crate) runs: Vec<Invocation>,
     pub(crate) writes: Vec<Written>,
     /// Names that may not be read, and whose details the command shows.

@@ -21,7 +21,7 @@ struct Shallow {
 
 impl Gate {
     /// As [`Gate::decide_screened`], if the call is small, needs no folder listed, no file
-    /// read and no store, and the log is not synced. Otherwise it records nothing and gives the
+    /// read, no store and no Rego, and the log is not synced. Otherwise it records nothing and gives the
     /// call back.
     #[doc(hidden)]
     pub fn decide_at_once(
@@ -30,7 +30,8 @@ impl Gate {
         screen: impl FnOnce(&Object) -> Result<(), Decision>,
     ) -> Result<Step, Box<Call>> {
         let (policy, disk) = (self.policy(), Shallow::default());
-        if policy.audit().sync || weight(&call.args) > MAX_WEIGHT {
+        let has_rego = policy.engine_settings().is_some_and(|engines| engines.has_rego());
+        if policy.audit().sync || has_rego || weight(&call.args) > MAX_WEIGHT {
             return Err(call.into());
         }
         let plan = analyse(&policy, &call, &disk);

@@ -63,6 +63,8 @@ pub struct Gate {
     log: Log,
     keeping: keeping::Keeping,
     records: RecordFiles,
+    #[cfg(feature = "rego")]
+    polling: crate::engines::Polling,
     secrets: Arc<Secrets>,
     report: Box<dyn Fn(&str) + Send + Sync>,
     observe: Box<dyn Fn(&Decision) + Send + Sync>,
@@ -160,6 +162,8 @@ impl Gate {
             visit: None,
             keeping: Default::default(),
             records: RecordFiles::default(),
+            #[cfg(feature = "rego")]
+            polling: Default::default(),
             report: Box::new(|_| {}),
             observe: Box::new(|_| {}),
         }

@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use jiff::Timestamp;
+use leastwise_core::engine::narrow_hop;
 use leastwise_core::json::Json;
 use leastwise_core::{
     Code, Decision, Ownership, RealDisk, RecordRef, Verdict, judge_address, judge_url,
@@ -70,6 +72,7 @@ impl Gate {
     #[doc(hidden)]
     pub fn follow(&self, permit: &Permit, url: &str) -> Result<Url, Decision> {
         let (decision, parsed) = judge_url(permit.policy(), &permit.call, url, &RealDisk);
+        let decision = permit.narrow_hop(decision);
         self.record(
             "hop",
             &HopEvent::new(permit, url, None, &decision, self.mask()),
@@ -99,5 +102,12 @@ impl Gate {
             let principal = &permit.caller().principal;
             Ok(permit.plan.filter_result(policy, principal, document, &mut from_file)?.max(most))
         })
+    }
+}
+
+impl Permit {
+    /// Lets the engines judge a further URL that the running call goes on to.
+    pub(super) fn narrow_hop(&self, decision: Decision) -> Decision {
+        narrow_hop(self.policy(), &self.call, &self.plan, Timestamp::now(), decision)
     }
 }

@@ -1,9 +1,11 @@
 //! Following edits of the policy.
 
 use std::io;
+use std::path::Path;
 use std::sync::{Arc, MutexGuard, PoisonError};
 
 use leastwise_core::Policy;
+use leastwise_core::policy::Diagnostic;
 
 use super::Gate;
 use crate::events::PolicyEvent;
@@ -36,18 +38,33 @@ impl Gate {
     pub fn policy(&self) -> Arc<Policy> {
         let (policy, reload) = self.refresh();
         self.secrets.learn(&policy);
-        if let Some(reload) = reload {
-            let (status, hash, error) = match reload {
-                Reload::Loaded => ("loaded", Some(policy.hash()), None),
-                Reload::Rejected(error) => ("rejected", None, Some(summary(&error))),
-            };
-            let (file, error) =
-                (self.places.policy.to_string_lossy(), error.as_ref().map(|e| self.mask().text(e)));
-            // If the log is unwritable, that has been reported, and the next call is denied for it.
-            let _ =
-                self.record("policy", &PolicyEvent { status, file, policy: hash, error }, &policy);
+        match reload {
+            Some(Reload::Loaded) => self.record_reload(&policy, None),
+            Some(Reload::Rejected(error)) => self.record_reload(&policy, Some(&error)),
+            None => {}
+        }
+        #[cfg(feature = "rego")]
+        if let Some(refusal) = self.polling.follow(&policy) {
+            self.record_refused_bundle(&refusal);
         }
         policy
+    }
+
+    #[doc(hidden)]
+    pub fn record_refused_bundle(&self, refusal: &OpenError) {
+        (self.report)(&format!("the last good bundle stays in force\n{refusal}"));
+        self.record_reload(&self.policy_unrecorded(), Some(refusal));
+    }
+
+    fn record_reload(&self, policy: &Policy, rejection: Option<&OpenError>) {
+        let (status, hash, error) = match rejection {
+            None => ("loaded", Some(policy.hash()), None),
+            Some(error) => ("rejected", None, Some(summary(error, &self.places.policy))),
+        };
+        let (file, error) =
+            (self.places.policy.to_string_lossy(), error.as_ref().map(|e| self.mask().text(e)));
+        // If the log is unwritable, that has been reported, and the next call is denied for it.
+        let _ = self.record("policy", &PolicyEvent { status, file, policy: hash, error }, policy);
     }
 
     #[doc(hidden)]
@@ -55,6 +72,11 @@ impl Gate {
         let (policy, _) = self.refresh();
         self.secrets.learn(&policy);
         policy
+    }
+
+    #[cfg(feature = "rego")]
+    pub(crate) fn policy_as_loaded(&self) -> Arc<Policy> {
+        self.current().policy.clone()
     }
 
     /// Keeps the policy's text before the first line that names its hash.
@@ -101,8 +123,11 @@ impl Gate {
 }
 
 /// Without the policy's own lines, which may hold a credential.
-fn summary(error: &OpenError) -> String {
+fn summary(error: &OpenError, policy: &Path) -> String {
     let OpenError::Invalid(faults) = error else { return error.to_string() };
-    let lines = faults.0.iter().map(|fault| format!("line {}: {}", fault.line, fault.message));
+    let lines = faults.0.iter().map(|Diagnostic { file, line, message, .. }| {
+        let file = if Path::new(file) == policy { String::new() } else { format!("{file} ") };
+        format!("{file}line {line}: {message}")
+    });
     lines.collect::<Vec<_>>().join("; ")
 }

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use leastwise_core::sandbox::{self, Bounds, Passage, Variables};
-use leastwise_core::{Call, Decision, RealDisk, plan_start};
+use leastwise_core::{Call, Decision, RealDisk, Verb, Verdict, plan_start};
 use serde::Serialize;
 use url::Url;
 
@@ -35,8 +35,18 @@ impl Gate {
     /// Judges and records what a running program asks the proxy for, and gives the URL.
     pub fn pass(&self, permit: &Permit, passage: Passage) -> Result<Url, Decision> {
         let (policy, call) = (permit.policy(), &permit.call);
-        let (decision, url) =
+        let (mut decision, mut url) =
             sandbox::judge_passage(policy, call, &permit.plan, passage, &RealDisk);
+        // A tunnel hides the path, and may serve a URL that the engines have passed.
+        let is_judged = |url: &Url| {
+            let fetched = permit.effects.iter().filter(|effect| effect.verb == Verb::Fetch);
+            let mut fetched = fetched.filter_map(|effect| Url::parse(&effect.target).ok());
+            matches!(passage, Passage::Tunnel(_)) && fetched.any(|f| f.origin() == url.origin())
+        };
+        if policy.engine_settings().is_some() && !url.as_ref().is_some_and(is_judged) {
+            decision = permit.narrow_hop(decision);
+            url = url.filter(|_| decision.verdict == Verdict::Allow || policy.layers().observing);
+        }
         let (Passage::Request(asked) | Passage::Tunnel(asked)) = passage;
         let target = decision.effects.first().map_or(asked, |effect| &effect.target);
         self.record("hop", &HopEvent::new(permit, target, None, &decision, self.mask()), policy)?;

@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use leastwise_core::policy::{Database, SecretSource};
+use leastwise_core::policy::Database;
 use leastwise_core::text::quote;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use secrecy::ExposeSecret;
@@ -88,12 +88,7 @@ fn fill(database: &Database, secrets: &Secrets) -> Result<String> {
     let (mut url, parts) = (String::new(), &database.url.parts);
     let following = parts.iter().skip(1).map(|(text, _)| text).chain([&database.url.end]);
     for ((before, secret), after) in parts.iter().zip(following) {
-        let value = match &secret.source {
-            SecretSource::Env(name) => secrets.read_variable(name),
-            SecretSource::File(path) => secrets.read_file(path),
-            _ => Err("it must come from a variable or a file".into()),
-        };
-        let value = value.map_err(|cause| {
+        let value = secrets.read_at_hand(secret).map_err(|cause| {
             StoreError(format!("the secret {} cannot be used: {cause}", quote(&secret.name)))
         })?;
         url += before;

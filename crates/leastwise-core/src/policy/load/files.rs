@@ -3,6 +3,7 @@
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use leastwise_shell::Disk;
 use sha2::{Digest, Sha256};
@@ -44,6 +45,14 @@ impl<'a> Files<'a> {
         let part = Part { path, hash: hash(&text), text: text.into() };
         self.read.borrow_mut().push(part.clone());
         Ok(part)
+    }
+
+    /// A file that is not text. It is hashed and kept in hex.
+    pub fn read_bytes(&self, path: PathBuf, limit: u64) -> Result<Arc<[u8]>, String> {
+        let bytes = self.disk.read(&path, limit).map_err(|error| error.to_string())?;
+        let text = hex::encode(&bytes);
+        self.read.borrow_mut().push(Part { path, hash: hash(&text), text: text.into() });
+        Ok(bytes.into())
     }
 
     /// The policy's own text with a comment that gives each other file's hash, then those files.

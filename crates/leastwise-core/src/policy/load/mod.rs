@@ -2,6 +2,7 @@
 
 mod approvals;
 mod args;
+mod engines;
 mod files;
 mod flow;
 mod narrowing;
@@ -37,7 +38,7 @@ use reader::{Document, Node, suggest};
 use remembered::Remembered;
 use tools::Catalogue;
 
-const KEYS: [&str; 20] = [
+const KEYS: [&str; 21] = [
     "version",
     "otherwise",
     "builtin",
@@ -58,6 +59,7 @@ const KEYS: [&str; 20] = [
     "audit",
     "smtp",
     "sandbox",
+    "engines",
 ];
 const PROFILE_KEYS: [&str; 4] = ["tools", "allow", "ask", "deny"];
 
@@ -151,6 +153,7 @@ pub(super) fn policy(
     let database = top.get("store").and_then(|table| approvals::database(table, context));
     let rules = rules::read(top, context);
     let sandbox = sandbox::read(top.get("sandbox"), context);
+    let engines = top.get("engines").and_then(|table| engines::read(table, &places, context));
     let (smtp, audit) =
         (settings::smtp(top.get("smtp"), context), settings::audit(top.get("audit")));
 
@@ -202,6 +205,7 @@ pub(super) fn policy(
         flow,
         approvals,
         database,
+        engines: crate::engine::Engines::new(engines),
         warnings: document.diagnostics(),
     })
 }

@@ -127,6 +127,12 @@ impl<'a> Node<'a> {
         format!("{file}:{}", self.document.line(self.value.span().start)).into()
     }
 
+    /// For a fault that is found after loading.
+    pub fn place(self) -> Diagnostic {
+        let Document { path, text, .. } = self.document;
+        Diagnostic::within(path, text, self.key_span.0..self.key_span.1, "")
+    }
+
     pub fn error(self, message: impl AsRef<str>, hint: impl Into<String>) {
         self.report(Severity::Error, self.value.span(), message.as_ref(), hint.into());
     }

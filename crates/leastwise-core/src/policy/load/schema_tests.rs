@@ -39,6 +39,8 @@ fn the_schema_names_what_the_loader_reads() {
         ("$defs.flow.properties", &flow::KEYS),
         ("$defs.tool.properties.does.enum", &flow::ACTS.map(|(name, _)| name)),
         ("$defs.store.properties", &approvals::STORE_KEYS),
+        ("$defs.engines.properties", &engines::KEYS),
+        ("$defs.engines.properties.bundle.properties", &engines::BUNDLE_KEYS),
         ("$defs.audit.properties", &settings::AUDIT_KEYS),
         ("$defs.sandbox.properties", &sandbox::KEYS),
         ("$defs.sandbox.properties.accept_missing.items.enum", &crate::sandbox::Settings::GAPS),

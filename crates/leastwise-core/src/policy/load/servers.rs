@@ -181,7 +181,7 @@ fn variable(entry: Node, context: Context) -> Option<(String, SecretText)> {
     Some((entry.key.into(), secrets::text(entry, context)?))
 }
 
-fn header(entry: Node, context: Context) -> Option<(String, SecretText)> {
+pub(super) fn header(entry: Node, context: Context) -> Option<(String, SecretText)> {
     let name = entry.key.to_ascii_lowercase();
     let is_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
     if name.is_empty() || !name.bytes().all(is_token) {

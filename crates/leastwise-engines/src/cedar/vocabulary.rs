@@ -1,0 +1,50 @@
+//! What the rules could look at. A request is built only that far, as building a part of it costs
+//! more than most rules do.
+
+use std::collections::{BTreeSet, HashSet};
+
+use cedar_policy::{ActionConstraint, PolicySet, ResourceConstraint};
+
+use crate::Source;
+
+pub(super) struct Vocabulary {
+    /// `None` if an escape could spell any word.
+    words: Option<HashSet<String>>,
+    pub reads_resource: bool,
+    pub actions: BTreeSet<String>,
+}
+
+impl Vocabulary {
+    pub fn of(sources: &[Source], set: &PolicySet) -> Self {
+        let words = || sources.iter().flat_map(|source| source.text.split(is_separator));
+        // Each rule says it once, in its scope.
+        let in_conditions =
+            words().filter(|word| *word == "resource").count() > set.policies().count();
+        let in_scope = set.policies().any(|r| r.resource_constraint() != ResourceConstraint::Any);
+        let escapes = |source: &Source| source.text.contains("\\u") || source.text.contains("\\x");
+        let literals = set.policies().flat_map(|rule| {
+            let in_scope = match rule.action_constraint() {
+                ActionConstraint::Any => Vec::new(),
+                ActionConstraint::Eq(action) => vec![action],
+                ActionConstraint::In(actions) => actions,
+            };
+            rule.entity_literals().into_iter().chain(in_scope)
+        });
+        let actions = literals.filter(|entity| entity.type_name().basename() == "Action");
+        Self {
+            words: (!sources.iter().any(escapes)).then(|| words().map(Into::into).collect()),
+            reads_resource: in_conditions || in_scope,
+            actions: actions.map(|action| action.id().unescaped().into()).collect(),
+        }
+    }
+
+    /// Whether the rules may use an attribute of this name.
+    pub fn has(&self, name: &str) -> bool {
+        let is_word = !name.is_empty() && !name.contains(is_separator);
+        !is_word || self.words.as_ref().is_none_or(|words| words.contains(name))
+    }
+}
+
+fn is_separator(letter: char) -> bool {
+    !(letter.is_ascii_alphanumeric() || letter == '_')
+}
