@@ -105,6 +105,11 @@ class Task:
         self._gate, self._native = gate, native
         self._records, self._ask, self._wait = records, ask, wait
 
+    def continued(self, prompt: str) -> Task:
+        """The task to go on with after the user's next message. It knows what this one read."""
+        native = self._native.continued(prompt)
+        return Task(self._gate, native, self._records, self._ask, self._wait)
+
     def offers(self, tool: str) -> bool:
         """Whether to show this tool to the model: not if the profile or the scopes rule it out."""
         return self._native.offers(tool)

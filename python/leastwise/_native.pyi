@@ -36,6 +36,7 @@ class Gate:
 
 @final
 class Task:
+    def continued(self, prompt: str) -> Task: ...
     def offers(self, tool: str) -> bool: ...
     def check(
         self, tool: object, args: object, records: dict[tuple[str, str], str | None] | None = None

@@ -119,6 +119,12 @@ impl Gate {
 
 #[pymethods]
 impl Task {
+    fn continued(&self, py: Python, prompt: &Bound<PyString>) -> PyResult<Self> {
+        let prompt = prompt.to_string_lossy().into_owned();
+        let task = || leastwise::Task::clone(&self.task).prompt(prompt);
+        detached(py, || Self { gate: self.gate.clone(), task: task().into() })
+    }
+
     fn offers(&self, py: Python, tool: &str) -> PyResult<bool> {
         detached(py, || self.task.offers(tool))
     }
