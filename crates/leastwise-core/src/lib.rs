@@ -19,6 +19,7 @@ mod rules;
 pub mod sandbox;
 pub mod sql;
 pub mod text;
+pub mod threats;
 mod web;
 
 pub use analyse::{

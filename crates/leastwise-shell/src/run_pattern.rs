@@ -1,5 +1,7 @@
 //! The patterns of `run` rules.
 
+mod compare;
+
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 

@@ -24,6 +24,7 @@ pub use approvals::{Approvals, Briefing, Database, Notify, Undo};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
 pub use host::{Host, Layers};
 pub use inventory::{RuleId, Stated};
+pub(crate) use load::{Document, Node};
 pub use secret::{Secret, SecretCommand, SecretSource, SecretText, TokenExchange};
 pub use server::{
     Builtin, Launch, Login, Program, Relay, Remote, Security, Server, Smtp, Transport,
@@ -67,11 +68,11 @@ pub struct Policy {
     pub(crate) protection: Protection,
     pub(crate) programs: Programs,
     /// By the name that clients see.
-    tools: HashMap<String, Tool>,
+    pub(crate) tools: HashMap<String, Tool>,
     /// The most specific first.
-    tool_globs: Vec<(WildMatch, Tool)>,
+    pub(crate) tool_globs: Vec<(WildMatch, Tool)>,
     pub(crate) profiles: BTreeMap<String, Profile>,
-    records: BTreeMap<String, Record>,
+    pub(crate) records: BTreeMap<String, Record>,
     secrets: Vec<Arc<Secret>>,
     servers: Vec<Server>,
     standalone: Vec<Standalone>,
@@ -106,9 +107,9 @@ pub(crate) struct Narrowing {
 }
 
 pub(crate) struct Profile {
-    tools: Vec<WildMatch>,
+    pub tools: Vec<WildMatch>,
     pub rules: Rules,
-    origin: Origin,
+    pub origin: Origin,
 }
 
 /// A kind of thing that has an owner.

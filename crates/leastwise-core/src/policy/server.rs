@@ -17,7 +17,7 @@ pub struct Server {
     /// Put before each of its tools' names.
     pub prefix: String,
     pub launch: Launch,
-    pub(super) rules: Arc<Rules>,
+    pub(crate) rules: Arc<Rules>,
     pub(super) resources: Vec<WildMatch>,
     pub(super) prompts: Vec<WildMatch>,
 }

@@ -103,14 +103,14 @@ pub(crate) enum Bound {
 }
 
 /// `github/{owner}/{repo}`: each argument's name with the text before it, then the rest.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Template {
     pub parts: Vec<(String, String)>,
     pub end: String,
 }
 
 /// Rows of a result that have an owner.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Returns {
     /// Empty for the result itself.
     pub path: Vec<String>,

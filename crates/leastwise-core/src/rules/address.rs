@@ -3,6 +3,7 @@
 use leastwise_shell::Breadth;
 use wildmatch::WildMatch;
 
+use super::extent::{Extent, glob_covers, globs_are_apart, sample};
 use super::segments::is_literal;
 use super::{Pattern, Scene};
 use crate::email;
@@ -57,4 +58,41 @@ impl Pattern for AddressPattern {
         let ignoring_tags = || breadth == Breadth::Broad && self.untagged.matches(untagged(user));
         self.domain.matches(domain) && (self.user.matches(user) || ignoring_tags())
     }
+}
+
+impl Extent for AddressPattern {
+    fn covers(&self, other: &Self, breadth: Breadth) -> bool {
+        glob_covers(&self.domain, &other.domain)
+            && glob_covers(&self.user, &other.user)
+            && (breadth == Breadth::Narrow || glob_covers(&self.untagged, &other.untagged))
+    }
+
+    fn is_apart_from(&self, other: &Self) -> bool {
+        let are_named = [self, other].iter().all(|one| is_literal(&one.user.pattern()));
+        globs_are_apart(&self.domain, &other.domain)
+            || (are_named && self.untagged.pattern() != other.untagged.pattern())
+    }
+
+    fn is_exact(&self) -> bool {
+        self.user.pattern() == "*"
+    }
+
+    fn is_everything(&self) -> bool {
+        is_open_ended(&self.domain.pattern())
+    }
+
+    fn examples(&self) -> Vec<String> {
+        let domain = match self.domain.pattern() {
+            any if any == "*" => "attacker.example".into(),
+            some => sample(&some),
+        };
+        let user = sample(&self.user.pattern());
+        vec![format!("{user}@{domain}"), format!("{user}+tag@{domain}")]
+    }
+}
+
+/// Whether anyone can register a domain that matches, as with `*.com` and `*corp.example`.
+fn is_open_ended(domain: &str) -> bool {
+    let Some((_, fixed)) = domain.rsplit_once(['*', '?']) else { return false };
+    fixed.matches('.').count() < 2
 }

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use leastwise_shell::Breadth;
 
+use super::extent::{Extent, SAMPLE};
 use super::segments::{Comparison, Segments};
 use super::{Pattern, Scene, Spelling};
 use crate::web::{self, Host, Location};
@@ -20,7 +21,7 @@ pub(crate) struct LocationPattern {
     path: Segments,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 enum Hosts {
     Any,
     One(Host),
@@ -29,7 +30,7 @@ enum Hosts {
     Network(IpNet),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Port {
     Default,
     Any,
@@ -172,5 +173,79 @@ impl Pattern for LocationPattern {
             && self.fits_port(location, breadth)
             && (self.path.is_empty()
                 || self.path.matches(&Spelling::new(&location.path), true, how))
+    }
+}
+
+impl Hosts {
+    fn example(&self) -> Host {
+        match self {
+            Self::Any => Host::Name("attacker.example".into()),
+            Self::One(host) => host.clone(),
+            Self::Beneath(suffix) => Host::Name(format!("{SAMPLE}{suffix}")),
+            Self::Network(network) => Host::Address(network.network()),
+        }
+    }
+
+    fn cover(&self, other: &Self, breadth: Breadth) -> bool {
+        let example = other.example();
+        match (self, other) {
+            _ if self == other => true,
+            (Self::Any, _) if breadth == Breadth::Broad => true,
+            // One loopback name restricts them all.
+            _ if breadth == Breadth::Broad && example.is_loopback() => false,
+            (Self::Network(own), Self::Network(inner)) => own.contains(inner),
+            (Self::Any | Self::Beneath(_), Self::Beneath(_)) | (_, Self::One(_)) => {
+                self.include(&example, Breadth::Narrow)
+            }
+            _ => false,
+        }
+    }
+}
+
+impl Extent for LocationPattern {
+    fn covers(&self, other: &Self, breadth: Breadth) -> bool {
+        let is_plain_http = |one: &Self| one.scheme.as_deref() == Some("http") && one.path.is_empty();
+        let scheme = match (breadth, other.scheme.as_deref()) {
+            (Breadth::Broad, _) => !is_plain_http(self) || is_plain_http(other),
+            (Breadth::Narrow, Some(scheme)) => self.fits_scheme(scheme, breadth),
+            (Breadth::Narrow, None) => self.scheme.is_none(),
+        };
+        let port = self.port == other.port
+            || self.port == Port::Any
+            || (self.port == Port::Default && breadth == Breadth::Broad);
+        scheme && port && self.hosts.cover(&other.hosts, breadth) && self.path.cover(&other.path)
+    }
+
+    fn is_apart_from(&self, other: &Self) -> bool {
+        let is_named = |one: &Self| !one.hosts.example().is_loopback() && one.key().is_some();
+        let reaches = |one: &Self, other: &Self| one.hosts.cover(&other.hosts, Breadth::Narrow);
+        (is_named(self) && is_named(other) && !reaches(self, other) && !reaches(other, self))
+            || self.path.are_apart_from(&other.path)
+    }
+
+    fn is_everything(&self) -> bool {
+        match &self.hosts {
+            Hosts::Any => true,
+            Hosts::Beneath(suffix) => suffix.matches('.').count() < 2 && suffix != ".localhost",
+            Hosts::Network(network) => network.prefix_len() < 7,
+            Hosts::One(_) => false,
+        }
+    }
+
+    fn examples(&self) -> Vec<String> {
+        let host = match self.hosts.example() {
+            Host::Name(name) => name,
+            Host::Address(IpAddr::V4(address)) => address.to_string(),
+            Host::Address(IpAddr::V6(address)) => format!("[{address}]"),
+        };
+        let ports = match self.port {
+            Port::Default => vec![String::new()],
+            Port::Any => vec![String::new(), ":8443".into()],
+            Port::One(port) => vec![format!(":{port}")],
+        };
+        let schemes = self.scheme.as_deref().map_or(vec!["https", "http"], |own| vec![own]);
+        let (host, path) = (&host, &self.path.example());
+        let urls = |port| schemes.iter().map(move |scheme| format!("{scheme}://{host}{port}/{path}"));
+        ports.iter().flat_map(urls).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! `[allow]`, `[ask]` and `[deny]`: lists of patterns by verb, and what they say about a target.
 
 mod address;
+mod extent;
 mod list;
 mod location;
 mod name;
@@ -17,6 +18,7 @@ use std::sync::LazyLock;
 use leastwise_shell::{Breadth, Disk, RunPattern};
 
 pub(crate) use address::AddressPattern;
+pub(crate) use extent::{Extent, SAMPLE, glob_covers, sample};
 pub(crate) use list::{Label, Rule, RuleList};
 pub(crate) use location::LocationPattern;
 pub(crate) use name::{NamePattern, UsePattern};

@@ -3,6 +3,7 @@
 use leastwise_shell::Breadth;
 use wildmatch::WildMatch;
 
+use super::extent::{Extent, glob_covers, globs_are_apart, sample};
 use super::segments::{Comparison, Segments, is_literal};
 use super::{Pattern, Scene, Spelling};
 
@@ -72,5 +73,45 @@ impl Pattern for UsePattern {
     fn matches(&self, name: &Spelling, breadth: Breadth, scene: Scene) -> bool {
         let beneath = breadth == Breadth::Broad || self.0.ends_in_wildcard();
         self.0.matches(name, beneath, Comparison::cautious(breadth, scene.principal))
+    }
+}
+
+impl Extent for NamePattern {
+    fn covers(&self, other: &Self, _: Breadth) -> bool {
+        glob_covers(&self.0, &other.0)
+    }
+
+    fn is_apart_from(&self, other: &Self) -> bool {
+        globs_are_apart(&self.0, &other.0)
+    }
+
+    fn is_everything(&self) -> bool {
+        self.0.pattern() == "*"
+    }
+
+    fn examples(&self) -> Vec<String> {
+        match self.is_everything() {
+            true => vec!["main".into(), "EXAMPLE".into()],
+            false => vec![sample(&self.0.pattern())],
+        }
+    }
+}
+
+impl Extent for UsePattern {
+    fn covers(&self, other: &Self, breadth: Breadth) -> bool {
+        self.0.cover(&other.0)
+            && (breadth == Breadth::Broad || self.0.ends_in_wildcard() || self.0 == other.0)
+    }
+
+    fn is_apart_from(&self, other: &Self) -> bool {
+        self.0.are_apart_from(&other.0)
+    }
+
+    fn is_everything(&self) -> bool {
+        self.0.count_fixed() < 2 && self.0.ends_in_wildcard()
+    }
+
+    fn examples(&self) -> Vec<String> {
+        vec![self.0.example()]
     }
 }

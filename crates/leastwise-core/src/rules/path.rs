@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use leastwise_shell::{Breadth, Disk, collapse, resolve};
 
+use super::extent::{Extent, SAMPLE};
 use super::segments::{Comparison, Form, Segments, is_literal};
 use super::{Overlap, Pattern, Scene, Spelling};
 use crate::Principal;
@@ -150,5 +151,35 @@ impl Pattern for PathPattern {
         // Some tools and disks take both encodings of an accent for one name.
         as_form(Form::Exact)
             || (as_form(Form::Folded) && (breadth == Breadth::Broad || !minds_case()))
+    }
+}
+
+impl PathPattern {
+    /// Whether it matches `folder` with all that is in it.
+    pub fn holds_all_of(&self, folder: &Path) -> bool {
+        let inside = Segments::literal(&folder.to_string_lossy()).then("*");
+        inside.is_ok_and(|inside| self.segments.cover(&inside))
+    }
+}
+
+impl Extent for PathPattern {
+    fn covers(&self, other: &Self, _: Breadth) -> bool {
+        self.segments.cover(&other.segments)
+    }
+
+    fn is_apart_from(&self, other: &Self) -> bool {
+        self.segments.are_apart_from(&other.segments)
+    }
+
+    fn is_everything(&self) -> bool {
+        self.holds_all_of(Path::new("/"))
+    }
+
+    fn examples(&self) -> Vec<String> {
+        let own = Path::new("/").join(self.segments.example());
+        let inside = own.join(format!("{SAMPLE}.txt"));
+        let is_file = own.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'.'));
+        let paths = if is_file || self.rest.ends_with('*') { [own, inside] } else { [inside, own] };
+        paths.iter().map(|path| path.to_string_lossy().into_owned()).collect()
     }
 }

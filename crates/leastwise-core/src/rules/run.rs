@@ -2,7 +2,7 @@
 
 use leastwise_shell::{Breadth, Invocation, RunPattern};
 
-use super::{Pattern, Scene};
+use super::{Extent, Pattern, Scene};
 
 impl Pattern for RunPattern {
     type Target = Invocation;
@@ -17,5 +17,27 @@ impl Pattern for RunPattern {
 
     fn matches(&self, invocation: &Invocation, breadth: Breadth, _: Scene) -> bool {
         RunPattern::matches(self, invocation, breadth)
+    }
+}
+
+impl Extent for RunPattern {
+    fn covers(&self, other: &Self, breadth: Breadth) -> bool {
+        RunPattern::covers(self, other, breadth)
+    }
+
+    fn is_apart_from(&self, other: &Self) -> bool {
+        self.program().zip(other.program()).is_some_and(|(own, other)| own != other)
+    }
+
+    fn is_exact(&self) -> bool {
+        self.is_any()
+    }
+
+    fn is_everything(&self) -> bool {
+        self.is_any()
+    }
+
+    fn examples(&self) -> Vec<String> {
+        self.commands()
     }
 }

@@ -1,5 +1,7 @@
 //! Patterns over slash-separated names: file paths, URL paths and `use` names.
 
+mod compare;
+
 use leastwise_shell::Breadth;
 use unicode_normalization::UnicodeNormalization;
 use wildmatch::WildMatch;

@@ -3,6 +3,7 @@
 use leastwise_shell::Breadth;
 use wildmatch::WildMatch;
 
+use super::extent::{Extent, glob_covers, globs_are_apart, sample};
 use super::segments::is_literal;
 use super::{Pattern, Scene};
 use crate::sql::Table;
@@ -90,5 +91,47 @@ impl Pattern for TablePattern {
                 (None, Some(_)) => self.name.is_any(),
                 (None, None) => true,
             }
+    }
+}
+
+impl Identifier {
+    fn covers(&self, other: &Self) -> bool {
+        glob_covers(&self.written, &other.written) && glob_covers(&self.lower, &other.lower)
+    }
+}
+
+impl Extent for TablePattern {
+    fn covers(&self, other: &Self, breadth: Breadth) -> bool {
+        self.name.covers(&other.name)
+            && match (&self.schema, &other.schema, breadth) {
+                (None, None, _) | (None, Some(_), Breadth::Broad) => true,
+                (None, Some(_), Breadth::Narrow) => self.name.is_any(),
+                (Some(own), None, _) => own.is_any(),
+                (Some(own), Some(inner), Breadth::Narrow) => own.covers(inner),
+                (Some(own), Some(inner), Breadth::Broad) => {
+                    own.lower.pattern() == inner.lower.pattern()
+                        && self.name.is_any() == other.name.is_any()
+                }
+            }
+    }
+
+    fn is_apart_from(&self, other: &Self) -> bool {
+        globs_are_apart(&self.name.lower, &other.name.lower)
+    }
+
+    fn is_exact(&self) -> bool {
+        self.is_everything()
+    }
+
+    fn is_everything(&self) -> bool {
+        self.name.is_any() && self.schema.as_ref().is_none_or(Identifier::is_any)
+    }
+
+    fn examples(&self) -> Vec<String> {
+        let name = sample(&self.name.lower.pattern());
+        match &self.schema {
+            Some(schema) => vec![format!("{}.{name}", sample(&schema.lower.pattern()))],
+            None => vec![name.clone(), format!("other.{name}")],
+        }
     }
 }

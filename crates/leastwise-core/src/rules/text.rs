@@ -3,7 +3,7 @@
 use leastwise_shell::Breadth;
 use regex::Regex;
 
-use super::{Pattern, Scene};
+use super::{Extent, Pattern, Scene};
 
 #[derive(Clone)]
 pub(crate) struct TextPattern(Regex);
@@ -39,5 +39,24 @@ impl Pattern for TextPattern {
 
     fn matches(&self, text: &str, _: Breadth, _: Scene) -> bool {
         self.is_match(text)
+    }
+}
+
+impl Extent for TextPattern {
+    fn covers(&self, other: &Self, _: Breadth) -> bool {
+        self.0.as_str() == other.0.as_str()
+    }
+
+    fn is_apart_from(&self, _: &Self) -> bool {
+        false
+    }
+
+    fn is_everything(&self) -> bool {
+        false
+    }
+
+    /// Only an expression that is plain words matches its own text.
+    fn examples(&self) -> Vec<String> {
+        vec![self.0.as_str().replace("(?i)", "").replace(r"\b", "").replace('\\', "")]
     }
 }

@@ -23,7 +23,7 @@ const METHODS: [(&str, bool); 6] = [
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const MAX_URL_BYTES: usize = 32 << 10;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Route {
     pub method: &'static str,
     has_body: bool,

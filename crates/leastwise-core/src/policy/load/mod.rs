@@ -34,7 +34,8 @@ use super::{
 use crate::Verdict;
 use crate::rules::{Anchors, Protection};
 use files::Files;
-use reader::{Document, Node, suggest};
+use reader::suggest;
+pub(crate) use reader::{Document, Node};
 use remembered::Remembered;
 use tools::Catalogue;
 

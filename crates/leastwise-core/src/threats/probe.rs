@@ -1,0 +1,364 @@
+//! Building calls that might show a claim, and keeping one only if the judge agrees.
+
+use std::path::Path;
+
+use super::Witness;
+use super::subject::{Subject, verbs};
+use crate::json::{Json, Number, Object};
+use crate::policy::{Arg, Bound, RecordSource, Role, Template};
+use crate::rules::SAMPLE;
+use crate::{Call, Caller, Principal, Verb, Verdict};
+
+/// How many choices of the other arguments are tried with each aim.
+const ROUNDS: usize = 4;
+const MAX_AIMS: usize = 24;
+/// Tried against `matches`, which cannot be run backwards.
+const WORDS: [&str; 10] =
+    [SAMPLE, "main", "A-1", "1", "a", "ABC", "1234", "a@example.com", "2030-01-01", "ABC-123"];
+
+/// What a call is meant to show.
+#[derive(Clone)]
+pub(super) enum Aim {
+    /// That the tool can be called at all.
+    Any,
+    Effect(Verb, String),
+    /// That a folder can be deleted whole.
+    Delete(String),
+    /// An argument's path, and its value; `Null` leaves it out.
+    Argument(Vec<String>, Json),
+    WithoutScope(String),
+}
+
+impl Subject<'_> {
+    /// An allowed call that shows one of the aims, or else why there is none.
+    pub fn witness(&self, aims: impl IntoIterator<Item = Aim>) -> Result<Witness, &'static str> {
+        if self.policy.layers.server.is_some() {
+            return Err("`check` does not judge a standalone server's tools");
+        }
+        for aim in aims.into_iter().take(MAX_AIMS) {
+            for call in self.calls(&aim) {
+                let decision = self.court.check(self.policy, &call);
+                let has = |verb| decision.effects.iter().any(|effect| effect.verb == verb);
+                if decision.verdict == Verdict::Allow && !matches!(aim, Aim::Effect(verb, _) if !has(verb)) {
+                    return Ok(Witness::of(&call));
+                }
+            }
+        }
+        Err(self.obstacle().unwrap_or("none of the calls that were tried is allowed"))
+    }
+
+    pub fn witness_of(&self, verb: Verb) -> Result<Witness, &'static str> {
+        let examples = self.reach(verb).map(|reach| reach.examples()).unwrap_or_default();
+        self.witness(examples.into_iter().map(|target| Aim::Effect(verb, target.into())))
+    }
+
+    /// A call that shows what the widest rule leaves open.
+    pub fn witness_of_wide(&self, verb: Verb) -> Result<Witness, &'static str> {
+        let home = self.policy.places.home.as_ref().filter(|_| matches!(verb, Verb::Read | Verb::Write));
+        let personal = home.map(|home| home.join(".profile").to_string_lossy().into_owned());
+        let examples = self.wide(verb).into_iter().flat_map(|grant| grant.examples.clone());
+        self.witness(personal.into_iter().chain(examples).map(|target| Aim::Effect(verb, target)))
+    }
+
+    /// Why no call of this tool can be tried.
+    pub fn obstacle(&self) -> Option<&'static str> {
+        let mut kinds = self.args.iter().filter(|arg| arg.is_required()).filter_map(|arg| arg.record.as_ref());
+        kinds.find_map(|kind| match self.policy.record(kind)?.source {
+            RecordSource::Lookup(_) => Some("its record's owner would have to be looked up, and nothing is run"),
+            RecordSource::File(_) if self.owned(kind, &Principal::default()).is_none() => {
+                Some("the record file has no record to try")
+            }
+            RecordSource::File(_) => None,
+        })
+    }
+
+    /// Calls to try, the plainest first.
+    pub fn calls(&self, aim: &Aim) -> Vec<Call> {
+        let (mut principal, records) = self.principal();
+        if let Aim::WithoutScope(scope) = aim {
+            principal.scopes.retain(|held| held != scope);
+        }
+        let caller = Caller { principal, profile: self.profile.map(Into::into), token: None };
+        let draft = Draft { subject: self, principal: &caller.principal, records };
+        let mut all: Vec<Object> = Vec::new();
+        for (round, is_full) in (0..ROUNDS).flat_map(|round| [(round, true), (round, false)]) {
+            for aimed in draft.aimed(aim) {
+                let args = draft.args(&aimed, round, is_full);
+                if !all.contains(&args) {
+                    all.push(args);
+                }
+            }
+        }
+        let call = |args| Call { tool: self.called(), args, caller: caller.clone(), cwd: None, server: None };
+        all.into_iter().map(call).collect()
+    }
+
+    /// Someone with the tool's scopes who owns a record of each kind that it names, and those ids.
+    fn principal(&self) -> (Principal, Vec<(&str, String)>) {
+        let (mut principal, mut records) = (Principal::default(), Vec::new());
+        for kind in self.args.iter().filter_map(|arg| arg.record.as_deref()) {
+            if let Some((id, owner)) = self.owned(kind, &principal) {
+                principal.user = principal.user.or(owner.user);
+                principal.tenant = principal.tenant.or(owner.tenant);
+                records.push((kind, id));
+            }
+        }
+        principal.user.get_or_insert_with(|| "ana".into());
+        principal.tenant.get_or_insert_with(|| "acme".into());
+        let binds_agent = self.args.iter().any(|arg| arg.bind == Some(crate::call::Claim::Agent));
+        principal.agent = binds_agent.then(|| "agent".into());
+        principal.scopes = self.tool.entries.iter().flat_map(|entry| entry.scopes.clone()).collect();
+        (principal, records)
+    }
+
+    /// A record whose owner agrees with what is settled of `principal`, and that owner.
+    fn owned(&self, kind: &str, principal: &Principal) -> Option<(String, Principal)> {
+        let record = self.policy.record(kind)?;
+        let owner = |row: &Json| {
+            let field = |path: &Option<String>| Some(row.reach(path.as_ref()?)?.as_word()?.to_owned());
+            Principal { user: field(&record.user), tenant: field(&record.tenant), ..Principal::default() }
+        };
+        let fits = |row: &Json| {
+            let owner = owner(row);
+            let agrees = |a: &Option<String>, b: &Option<String>| a.is_none() || b.is_none() || a == b;
+            record.required_owner(&owner).is_some()
+                && agrees(&owner.user, &principal.user)
+                && agrees(&owner.tenant, &principal.tenant)
+        };
+        self.court.record(self.policy, kind, &fits).map(|(id, row)| (id, owner(&row)))
+    }
+}
+
+type Values = Vec<(Vec<String>, Json)>;
+
+struct Draft<'a> {
+    subject: &'a Subject<'a>,
+    principal: &'a Principal,
+    records: Vec<(&'a str, String)>,
+}
+
+impl Draft<'_> {
+    /// Each way to put the aim into the arguments.
+    fn aimed(&self, aim: &Aim) -> Vec<Values> {
+        let free = || self.subject.args.iter().filter(|arg| arg.bind.is_none());
+        let one = |arg: &Arg, text: String| vec![(arg.path.clone(), Json::from(text))];
+        match aim {
+            Aim::Any | Aim::WithoutScope(_) => vec![Vec::new()],
+            Aim::Argument(path, value) => vec![vec![(path.clone(), value.clone())]],
+            Aim::Delete(path) => {
+                let shells = free().filter(|arg| arg.roles == [Role::Shell]);
+                shells.map(|arg| one(arg, format!("rm -r {}", word(&self.target(path))))).collect()
+            }
+            Aim::Effect(Verb::Use, name) => {
+                self.templates().filter_map(|template| unfill(template, &self.target(name))).collect()
+            }
+            Aim::Effect(Verb::Text, text) if self.subject.takes_anything() => {
+                vec![vec![(vec!["text".into()], text.as_str().into())]]
+            }
+            Aim::Effect(Verb::Text, text) => {
+                free().filter(|arg| is_text(arg)).map(|arg| one(arg, text.clone())).collect()
+            }
+            Aim::Effect(verb, target) => free()
+                .flat_map(|arg| self.spell(arg, *verb, target).into_iter().map(|text| one(arg, text)))
+                .take(8)
+                .collect(),
+        }
+    }
+
+    fn templates(&self) -> impl Iterator<Item = &Template> {
+        self.subject.tool.entries.iter().flat_map(|entry| &entry.uses)
+    }
+
+    /// With `is_full`, also the arguments that could be left out.
+    fn args(&self, aimed: &Values, round: usize, is_full: bool) -> Object {
+        let mut values = aimed.clone();
+        let names = self.subject.reach(Verb::Use).map(|reach| reach.examples()).unwrap_or_default();
+        for template in self.templates() {
+            let fitting: Vec<Values> =
+                names.iter().filter_map(|name| unfill(template, &self.target(name))).collect();
+            let fallback = || template.parts.iter().map(|(_, name)| (path(name), SAMPLE.into())).collect();
+            values.extend(pick(fitting, round).unwrap_or_else(fallback));
+        }
+        let all = &self.subject.args;
+        let is_set = |values: &Values, arg: &Arg| values.iter().any(|(path, _)| *path == arg.path);
+        let routes = || self.subject.tool.entries.iter().filter_map(|entry| entry.route.as_ref());
+        for arg in all {
+            let is_filled = all.iter().any(|same| same.path == arg.path && same.bind.is_some());
+            let is_outer = all.iter().any(|inner| inner.path.len() > arg.path.len() && inner.path.starts_with(&arg.path));
+            let has = |test: &dyn Fn(&Arg) -> bool| all.iter().any(|other| test(other) && is_set(&values, other));
+            let is_routed = routes().any(|route| route.url_arguments().any(|name| name == arg.name()));
+            let is_wanted = match arg.roles.first() {
+                _ if arg.is_required() || is_routed => true,
+                Some(Role::Email) => !has(&|other| other.roles == [Role::Email]),
+                _ if arg.carries_effects() => is_full || !has(&Arg::carries_effects),
+                Some(Role::Text | Role::Line) => is_full && arg.limits.is_empty(),
+                _ => false,
+            };
+            if is_wanted && !is_filled && !is_outer && !is_set(&values, arg) {
+                values.extend(pick(self.choices(arg), round).map(|value| (arg.path.clone(), value)));
+            }
+        }
+        if self.subject.takes_anything() {
+            let routed = routes().flat_map(|route| route.url_arguments());
+            values.extend(routed.map(|name| (path(name), SAMPLE.into())));
+        }
+        let mut object = Object::default();
+        let mut seen = Vec::new();
+        for (path, value) in values {
+            if !seen.contains(&path) && value != Json::Null {
+                put(&mut object, &path, value);
+            }
+            seen.push(path);
+        }
+        object
+    }
+
+    /// Values that `arg` is likely to pass with, the most telling first.
+    fn choices(&self, arg: &Arg) -> Vec<Json> {
+        let same = self.subject.args.iter().filter(|same| same.path == arg.path);
+        let bounds: Vec<&Bound> = same.flat_map(|same| &same.limits).map(|limit| &limit.bound).collect();
+        let mut choices: Vec<Json> = bounds.iter().flat_map(|bound| edges(bound)).collect();
+        // The largest sum is the most telling.
+        choices.sort_by(|a, b| match (a, b) {
+            (Json::Number(a), Json::Number(b)) => b.compare(a),
+            _ => matches!(b, Json::Number(_)).cmp(&matches!(a, Json::Number(_))),
+        });
+        if let Some(kind) = &arg.record {
+            let id = self.records.iter().find(|(own, _)| own == kind).map_or(SAMPLE, |(_, id)| id);
+            let number = Json::parse(id).ok().filter(|_| arg.roles == [Role::Number]);
+            return vec![number.unwrap_or_else(|| id.into())];
+        }
+        for verb in arg.roles.iter().flat_map(|role| verbs(*role)) {
+            let mut examples = self.subject.reach(*verb).map(|reach| reach.examples()).unwrap_or_default();
+            examples.truncate(ROUNDS);
+            if arg.roles.contains(&Role::Cwd) || arg.roles.contains(&Role::Search) || arg.shallow {
+                examples.sort_by_key(|path| path.ends_with(".txt"));
+            }
+            let spelled = examples.into_iter().filter_map(|target| self.spell(arg, *verb, target).into_iter().next());
+            choices.extend(spelled.map(Json::from));
+        }
+        match arg.roles.first() {
+            Some(Role::Number) => choices.push(1.into()),
+            Some(Role::Boolean) => choices.push(true.into()),
+            _ if bounds.is_empty() && is_text(arg) => choices.push(SAMPLE.into()),
+            _ if !bounds.is_empty() => choices.extend(WORDS.map(Json::from)),
+            _ => {}
+        }
+        choices.retain(|value| bounds.iter().all(|bound| bound.holds(value)));
+        choices
+    }
+
+    /// Values of `arg` that would have this effect.
+    fn spell(&self, arg: &Arg, verb: Verb, target: &str) -> Vec<String> {
+        let Some(role) = arg.roles.iter().find(|role| verbs(**role).contains(&verb)) else {
+            return Vec::new();
+        };
+        let target = self.target(target);
+        let forms: &[&str] = match (role, verb) {
+            (Role::Shell, Verb::Run) => return vec![target.clone(), format!("{target} {SAMPLE}")],
+            (Role::Shell, Verb::Read) => &["cat {}", "head {}", "wc {}", "< {}"],
+            (Role::Shell, Verb::Write) => &["echo x > {}", "touch {}", "> {}"],
+            (Role::Shell, Verb::Fetch) => &["curl {}", "wget -O- {}", "git fetch {}"],
+            (Role::Shell, Verb::Push) => &["git push origin {}"],
+            (Role::Shell, _) => &["export {}=x"],
+            (Role::Patch, _) => &["--- {}\n+++ {}\n@@ -1 +1 @@\n-a\n+b\n"],
+            (Role::Sql(_), Verb::Query) => &["SELECT * FROM {}"],
+            (Role::Sql(_), _) => &["DELETE FROM {}"],
+            _ => &["{}"],
+        };
+        let target = if *role == Role::Shell { word(&target) } else { target };
+        forms.iter().map(|form| form.replace("{}", &target)).collect()
+    }
+
+    /// An example for this principal, with a path as short as the call can have it.
+    fn target(&self, example: &str) -> String {
+        let claim = |value: &Option<String>| value.clone().unwrap_or_default();
+        let text = example
+            .replace("{user}", &claim(&self.principal.user))
+            .replace("{tenant}", &claim(&self.principal.tenant));
+        let policy = self.subject.policy;
+        let moves = self.subject.args.iter().any(|arg| arg.roles.contains(&Role::Cwd));
+        // A hook's calls start wherever its agent was started.
+        let stays = !moves && policy.layers.host.is_none();
+        match Path::new(&text).strip_prefix(policy.root()).map(Path::to_string_lossy) {
+            Ok(inside) if stays && inside.is_empty() => ".".into(),
+            Ok(inside) if stays && !inside.starts_with(['-', '~']) => inside.into(),
+            _ => text,
+        }
+    }
+}
+
+fn is_text(arg: &Arg) -> bool {
+    arg.record.is_none() && arg.roles.iter().all(|role| matches!(role, Role::Text | Role::Line))
+}
+
+/// The values that a constraint names.
+pub(super) fn edges(bound: &Bound) -> Vec<Json> {
+    match bound {
+        Bound::Min(edge) | Bound::Max(edge) | Bound::AskAbove(edge) => vec![Json::Number(edge.clone())],
+        Bound::OneOf(values) => values.clone(),
+        Bound::Matches(..) => Vec::new(),
+    }
+}
+
+/// Values that may lie just outside a constraint.
+pub(super) fn beyond(bound: &Bound) -> Vec<Json> {
+    let step = |edge: &Number, by: f64| {
+        let moved = edge.as_str().parse::<f64>().ok()? + by;
+        Json::parse(moved.to_string()).ok()
+    };
+    match bound {
+        Bound::Min(edge) => step(edge, -1.0).into_iter().collect(),
+        Bound::Max(edge) | Bound::AskAbove(edge) => step(edge, 1.0).into_iter().collect(),
+        _ => ["any other text".into(), Json::from(12_345)].into_iter().chain(WORDS.map(Json::from)).collect(),
+    }
+}
+
+fn pick<T>(choices: Vec<T>, round: usize) -> Option<T> {
+    let index = round.checked_rem(choices.len())?;
+    choices.into_iter().nth(index)
+}
+
+fn path(name: &str) -> Vec<String> {
+    name.split('.').map(Into::into).collect()
+}
+
+fn put(object: &mut Object, path: &[String], value: Json) {
+    match path {
+        [] => {}
+        [name] => object.insert(name, value),
+        [name, rest @ ..] => {
+            let mut inner = object.get(name).and_then(Json::as_object).cloned().unwrap_or_default();
+            put(&mut inner, rest, value);
+            object.insert(name, inner);
+        }
+    }
+}
+
+/// The arguments with which `template` gives `name`, or something beneath it.
+fn unfill(template: &Template, name: &str) -> Option<Values> {
+    let (mut rest, mut values) = (name, Vec::new());
+    for (index, (before, argument)) in template.parts.iter().enumerate() {
+        let after = template.parts.get(index + 1).map_or(&template.end, |(after, _)| after);
+        let value = match rest.strip_prefix(before.as_str()) {
+            Some(tail) if !tail.is_empty() => {
+                let end = tail.find(after.as_str()).filter(|_| !after.is_empty());
+                let (value, tail) = tail.split_at(end.or(tail.find('/')).unwrap_or(tail.len()));
+                rest = tail;
+                value
+            }
+            _ if rest.is_empty() || rest == SAMPLE => SAMPLE,
+            _ => return None,
+        };
+        values.push((path(argument), value.into()));
+    }
+    Some(values)
+}
+
+/// As one word of bash.
+fn word(text: &str) -> String {
+    match text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-:@".contains(c)) {
+        true => text.into(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
+}
