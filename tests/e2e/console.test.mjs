@@ -253,3 +253,20 @@ scenario("logs in with a real OpenID provider", async ({ site, open }) => {
     await sees(other, "This login was not begun in this tab");
   }
 });
+
+scenario("the threats page is for the owner and one scope, and shows a policy as text", async ({ site, page, open }) => {
+  site.write("leastwise.toml", `${POLICY}\n[tools."<b>wipe</b>"]\nundo = "<img src=x>"\n[tools.drop]\nundo = false\n`);
+  await logIn(page, site.link(ANA));
+  assert.equal(await page.getByRole("link", { name: "Threats" }).count(), 0);
+  await page.goto(`${site.url}/threats`);
+  await sees(page, "needs the scope leastwise:threats");
+
+  for (const flags of ["", `${ANA} --scope leastwise:threats`]) {
+    const reviewer = await open();
+    await logIn(reviewer, site.link(flags));
+    await reviewer.getByRole("link", { name: "Threats" }).click();
+    await reviewer.getByRole("row", { name: "drop not ready" }).getByRole("link").click();
+    await sees(reviewer, "Yes: <img src=x>");
+    assert.equal(await reviewer.locator("main :is(b, img)").count(), 0);
+  }
+});

@@ -18,6 +18,7 @@ mod pins;
 mod review;
 mod revoke;
 mod serve;
+mod threats;
 mod token;
 
 use std::io::{self, IsTerminal, Write};
@@ -84,6 +85,8 @@ enum Command {
     Learn(review::learn::Args),
     /// Poll for the policy's OPA bundle now, and say which revision is in force
     Bundle(bundle::Args),
+    /// Say what a tricked model could do at worst, or what a change newly grants
+    Threats(threats::Args),
     /// Run a program in the sandbox that the policy implies
     Exec(exec::Args),
     /// Say what this machine can and cannot enforce, and check the agents' wiring
@@ -119,6 +122,7 @@ fn main() -> ExitCode {
         Command::Replay(args) => review::replay::run(args, &files),
         Command::Learn(args) => review::learn::run(args, &files),
         Command::Bundle(args) => bundle::run(args, &files),
+        Command::Threats(args) => threats::run(args, &files),
         Command::Exec(args) => exec::run(args, &files),
         Command::Doctor(args) => doctor::run(args, &files),
         Command::Completions(args) => manual::completions(args),

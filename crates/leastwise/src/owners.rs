@@ -30,7 +30,7 @@ impl RecordFiles {
         Some(self.records(path).map(owner).map_err(|cause| format!("{}: {cause}", path.display())))
     }
 
-    fn records(&self, path: &Path) -> Result<Records, String> {
+    pub fn records(&self, path: &Path) -> Result<Records, String> {
         let files = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let stamp = Stamp::of(path).filter(|stamp| !stamp.is_fresh());
         if let Some((_, records)) = files().get(path).filter(|(known, _)| Some(*known) == stamp) {

@@ -18,4 +18,5 @@ mod review;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod serve;
+mod threats;
 mod web;

@@ -60,7 +60,10 @@ pub(crate) fn glob_covers(outer: &WildMatch, inner: &WildMatch) -> bool {
 }
 
 pub(super) fn globs_are_apart(one: &WildMatch, other: &WildMatch) -> bool {
-    fn differ<'a>(one: impl Iterator<Item = &'a char>, other: impl Iterator<Item = &'a char>) -> bool {
+    fn differ<'a>(
+        one: impl Iterator<Item = &'a char>,
+        other: impl Iterator<Item = &'a char>,
+    ) -> bool {
         let mut fixed = one.zip(other).take_while(|(a, b)| **a != '*' && **b != '*');
         fixed.any(|(a, b)| a != b && *a != '?' && *b != '?')
     }

@@ -204,7 +204,8 @@ impl Hosts {
 
 impl Extent for LocationPattern {
     fn covers(&self, other: &Self, breadth: Breadth) -> bool {
-        let is_plain_http = |one: &Self| one.scheme.as_deref() == Some("http") && one.path.is_empty();
+        let is_plain_http =
+            |one: &Self| one.scheme.as_deref() == Some("http") && one.path.is_empty();
         let scheme = match (breadth, other.scheme.as_deref()) {
             (Breadth::Broad, _) => !is_plain_http(self) || is_plain_http(other),
             (Breadth::Narrow, Some(scheme)) => self.fits_scheme(scheme, breadth),
@@ -245,7 +246,8 @@ impl Extent for LocationPattern {
         };
         let schemes = self.scheme.as_deref().map_or(vec!["https", "http"], |own| vec![own]);
         let (host, path) = (&host, &self.path.example());
-        let urls = |port| schemes.iter().map(move |scheme| format!("{scheme}://{host}{port}/{path}"));
+        let urls =
+            |port| schemes.iter().map(move |scheme| format!("{scheme}://{host}{port}/{path}"));
         ports.iter().flat_map(urls).collect()
     }
 }

@@ -47,13 +47,20 @@ impl Subject<'_> {
 
     fn who(&self, all: &[Subject]) -> Line {
         if let Some(origin) = self.confirm() {
-            return Line::new("Only a person who approves the call; anyone can make the agent ask").at([origin]);
+            return Line::new("Only a person who approves the call; anyone can make the agent ask")
+                .at([origin]);
         }
         if self.is_shut() {
-            let asks = self.policy.otherwise == Verdict::Ask || self.reach.iter().any(|reach| !reach.asked.is_empty());
-            return Line::new(if asks { "Only a person who approves the call" } else { "Nobody: no rule allows what it needs" });
+            let asks = self.policy.otherwise == Verdict::Ask
+                || self.reach.iter().any(|reach| !reach.asked.is_empty());
+            return Line::new(if asks {
+                "Only a person who approves the call"
+            } else {
+                "Nobody: no rule allows what it needs"
+            });
         }
-        let sources = all.iter().filter(|other| other.profile == self.profile && other.brings_text());
+        let sources =
+            all.iter().filter(|other| other.profile == self.profile && other.brings_text());
         let sources = listed(sources.map(|other| code(&other.title())));
         let route = if sources.is_empty() { sources } else { format!(", as through {sources}") };
         Line::new(format!("Anyone who can put text before the agent{route}"))
@@ -67,7 +74,9 @@ impl Subject<'_> {
             lines.push(Line::new(format!("Nothing is allowed unasked under {closed}")));
         }
         for arg in &self.args {
-            let Some((kind, record)) = arg.record.as_ref().and_then(|kind| Some((kind, self.policy.record(kind)?))) else {
+            let Some((kind, record)) =
+                arg.record.as_ref().and_then(|kind| Some((kind, self.policy.record(kind)?)))
+            else {
                 continue;
             };
             let owner = if record.user.is_some() { "the user" } else { "the user's tenant" };
@@ -85,7 +94,10 @@ impl Subject<'_> {
         } else if lines.is_empty() && self.is_shipped() {
             lines.push(Line::new("Nothing that the model chooses"));
         } else if lines.is_empty() {
-            lines.push(Line::unknown("no argument has a type that says what it touches").at(self.origins()));
+            lines.push(
+                Line::unknown("no argument has a type that says what it touches")
+                    .at(self.origins()),
+            );
         }
         lines
     }
@@ -98,12 +110,46 @@ impl Subject<'_> {
         let sandbox = &self.policy.sandbox;
         let mut lines = Vec::new();
         for (verb, mut labels) in [
-            ("read", sandbox.read.allow.iter().flat_map(|l| l.rules()).map(|r| r.label.clone()).collect::<Vec<_>>()),
-            ("write", sandbox.write.allow.iter().flat_map(|l| l.rules()).map(|r| r.label.clone()).collect()),
-            ("fetch", sandbox.fetch.allow.iter().flat_map(|l| l.rules()).map(|r| r.label.clone()).collect()),
+            (
+                "read",
+                sandbox
+                    .read
+                    .allow
+                    .iter()
+                    .flat_map(|l| l.rules())
+                    .map(|r| r.label.clone())
+                    .collect::<Vec<_>>(),
+            ),
+            (
+                "write",
+                sandbox
+                    .write
+                    .allow
+                    .iter()
+                    .flat_map(|l| l.rules())
+                    .map(|r| r.label.clone())
+                    .collect(),
+            ),
+            (
+                "fetch",
+                sandbox
+                    .fetch
+                    .allow
+                    .iter()
+                    .flat_map(|l| l.rules())
+                    .map(|r| r.label.clone())
+                    .collect(),
+            ),
         ] {
-            let groups = sandbox.groups.iter().filter(|(_, writes)| verb == if *writes { "write" } else { "read" });
-            labels.extend(groups.map(|(group, _)| Label { origin: "".into(), text: group.name.into(), reason: None }));
+            let groups = sandbox
+                .groups
+                .iter()
+                .filter(|(_, writes)| verb == if *writes { "write" } else { "read" });
+            labels.extend(groups.map(|(group, _)| Label {
+                origin: "".into(),
+                text: group.name.into(),
+                reason: None,
+            }));
             if !labels.is_empty() {
                 let text = format!("Its programs can also {verb} {}", patterns(&labels));
                 lines.push(Line::new(text).at(labels.iter().map(|label| &label.origin)));
@@ -117,7 +163,8 @@ impl Subject<'_> {
         let server = self.tool.server?;
         let shared = server.launch.secrets().filter(|secret| !secret.is_per_user());
         let names = listed(shared.map(|secret| code(&secret.name)));
-        let written = || server.written_credentials().next().map(|_| "a credential in the policy".into());
+        let written =
+            || server.written_credentials().next().map(|_| "a credential in the policy".into());
         let shared = (!names.is_empty()).then(|| format!("the secret {names}")).or_else(written);
         shared.filter(|_| !server.is_per_user())
     }
@@ -125,16 +172,23 @@ impl Subject<'_> {
     fn permissions(&self) -> Vec<Line> {
         let confined = if self.is_sandboxed() { ", in the sandbox" } else { "" };
         let line = match (self.tool.server, self.shared_credential(), self.tool.runner()) {
-            (Some(server), ..) if server.is_per_user() => Line::new("The user's own, by token exchange"),
-            (Some(_), Some(shared), _) => Line::new(format!("Those of {shared}, the same for every user{confined}")),
+            (Some(server), ..) if server.is_per_user() => {
+                Line::new("The user's own, by token exchange")
+            }
+            (Some(_), Some(shared), _) => {
+                Line::new(format!("Those of {shared}, the same for every user{confined}"))
+            }
             (Some(server), ..) if matches!(server.launch.transport, Transport::Stdio(_)) => {
                 Line::new(format!("The account that runs the gate{confined}"))
             }
             (Some(_), ..) => Line::new("Whatever the server grants with no credential"),
-            (.., Runner::Builtin(Builtin::SendEmail)) => {
-                Line::new(format!("The gate's sender, {}, the same for every user", self.policy.smtp().from))
+            (.., Runner::Builtin(Builtin::SendEmail)) => Line::new(format!(
+                "The gate's sender, {}, the same for every user",
+                self.policy.smtp().from
+            )),
+            (.., Runner::Builtin(_)) => {
+                Line::new(format!("The account that runs the gate{confined}"))
             }
-            (.., Runner::Builtin(_)) => Line::new(format!("The account that runs the gate{confined}")),
             _ => match self.policy.layers.host {
                 Some(host) => Line::new(format!("The account that runs {}", host.title())),
                 None => Line::unknown("those of the program that embeds the gate and runs it"),
@@ -151,8 +205,12 @@ impl Subject<'_> {
                 Line::new("Nothing to undo: it only reads")
             }
             None if self.only_reads() => Line::new("Nothing to undo, by its name: it only reads"),
-            None if self.reach(Verb::Email).is_some() => Line::new("No: mail cannot be called back"),
-            None if self.reach(Verb::Write).is_some() => Line::new("Only from a backup or version control"),
+            None if self.reach(Verb::Email).is_some() => {
+                Line::new("No: mail cannot be called back")
+            }
+            None if self.reach(Verb::Write).is_some() => {
+                Line::new("Only from a backup or version control")
+            }
             None => Line::unknown("no `undo` is stated"),
         }
     }
@@ -165,17 +223,28 @@ impl Subject<'_> {
         for reach in self.open().filter(|reach| reach.verb != Verb::Env) {
             let (verb, doing) = (reach.verb, doing(reach.verb));
             lines.push(match self.wide(verb) {
-                Some(_) => Line::new(format!("It can {doing} whatever the attacker picks")).shown_by(self.witness_of_wide(verb)),
-                None => Line::new(format!("It can {doing} only what is listed above")).shown_by(self.witness_of(verb)),
+                Some(_) => Line::new(format!("It can {doing} whatever the attacker picks"))
+                    .shown_by(self.witness_of_wide(verb)),
+                None => Line::new(format!("It can {doing} only what is listed above"))
+                    .shown_by(self.witness_of(verb)),
             });
         }
-        let budgets: Vec<&Budget> = self.tool.entries.iter().flat_map(|entry| &entry.budgets).collect();
+        let budgets: Vec<&Budget> =
+            self.tool.entries.iter().flat_map(|entry| &entry.budgets).collect();
         let often = match budgets.as_slice() {
             [] => "any number of calls".into(),
-            budgets => format!("{} calls for each user", listed(budgets.iter().map(|one| rate(one)))),
+            budgets => {
+                format!("{} calls for each user", listed(budgets.iter().map(|one| rate(one))))
+            }
         };
         let free = listed(self.free_args().map(|arg| code(&arg.name())));
-        let chosen = if self.takes_anything() { "any arguments".into() } else if free.is_empty() { free } else { format!("any {free}") };
+        let chosen = if self.takes_anything() {
+            "any arguments".into()
+        } else if free.is_empty() {
+            free
+        } else {
+            format!("any {free}")
+        };
         let chosen = if chosen.is_empty() { chosen } else { format!(", with {chosen}") };
         let line = Line::new(format!("Unasked: {often}{chosen}"));
         lines.push(if lines.is_empty() { line.shown_by(self.witness([Aim::Any])) } else { line });
@@ -188,31 +257,45 @@ impl Subject<'_> {
             lines.push(Line::new("A person confirms every call").at([origin]));
         }
         let bounded = self.open().filter(|reach| reach.wide().is_none());
-        let (verbs, grants): (Vec<_>, Vec<_>) = bounded.map(|reach| (code(reach.verb.name()), &reach.allowed)).unzip();
+        let (verbs, grants): (Vec<_>, Vec<_>) =
+            bounded.map(|reach| (code(reach.verb.name()), &reach.allowed)).unzip();
         if !verbs.is_empty() {
             let rest = if self.policy.otherwise == Verdict::Ask { "asks" } else { "is denied" };
-            let line = Line::new(format!("Any other {} {rest}", listed(verbs).replace(" and `", " or `")));
+            let line =
+                Line::new(format!("Any other {} {rest}", listed(verbs).replace(" and `", " or `")));
             lines.push(line.at(grants.into_iter().flatten().map(|grant| &grant.origin)));
         }
         for reach in self.reach.iter().chain([&self.texts()]) {
-            for (labels, words) in [(&reach.denied, "It may not"), (&reach.asked, "It must ask to")] {
+            for (labels, words) in [(&reach.denied, "It may not"), (&reach.asked, "It must ask to")]
+            {
                 if !labels.is_empty() {
-                    let line = Line::new(format!("{words} {} {}", doing(reach.verb), patterns(labels)));
+                    let line =
+                        Line::new(format!("{words} {} {}", doing(reach.verb), patterns(labels)));
                     lines.push(line.at(labels.iter().map(|label| &label.origin)));
                 }
             }
         }
         lines.extend(self.argument_stops());
         for entry in &self.tool.entries {
-            let calls = |budget: &Budget| Line::new(format!("At most {} calls", rate(budget))).at([&budget.origin]);
+            let calls = |budget: &Budget| {
+                Line::new(format!("At most {} calls", rate(budget))).at([&budget.origin])
+            };
             lines.extend(entry.budgets.iter().map(calls));
-            let scopes = (!entry.scopes.is_empty()).then(|| listed(entry.scopes.iter().map(|scope| code(scope))));
+            let scopes = (!entry.scopes.is_empty())
+                .then(|| listed(entry.scopes.iter().map(|scope| code(scope))));
             let texts = [
-                entry.returns.first().map(|rows| format!("Results lose every {} of another owner", rows.record)),
+                entry
+                    .returns
+                    .first()
+                    .map(|rows| format!("Results lose every {} of another owner", rows.record)),
                 scopes.map(|scopes| format!("The user must have granted {scopes}")),
-                entry.approver.as_ref().map(|scope| format!("When it asks, only another person with `{scope}` may answer")),
+                entry.approver.as_ref().map(|scope| {
+                    format!("When it asks, only another person with `{scope}` may answer")
+                }),
             ];
-            lines.extend(texts.into_iter().flatten().map(|text| Line::new(text).at([&entry.origin])));
+            lines.extend(
+                texts.into_iter().flatten().map(|text| Line::new(text).at([&entry.origin])),
+            );
         }
         if self.is_sandboxed() {
             lines.push(Line::new("The sandbox holds what it runs to the same rules"));
@@ -232,14 +315,17 @@ impl Subject<'_> {
     fn argument_stops(&self) -> Vec<Line> {
         let mut lines = Vec::new();
         for arg in self.args.iter().filter(|arg| !arg.origin.starts_with("pack ")) {
-            let owned = arg.record.as_ref().map(|kind| format!("must not be another owner's {kind}"));
+            let owned =
+                arg.record.as_ref().map(|kind| format!("must not be another owner's {kind}"));
             let bound = arg.bind.map(|claim| format!("is always the caller's {}", claim.name()));
             let limits = arg.limits.iter().map(|limit| demand(&limit.bound));
             let sums = arg.budgets.iter().map(|budget| format!("sums to at most {}", rate(budget)));
             let demands = listed(owned.into_iter().chain(bound).chain(limits).chain(sums));
             if !demands.is_empty() {
                 let origins = arg.limits.iter().map(|limit| &limit.origin);
-                lines.push(Line::new(format!("`{}` {demands}", arg.name())).at([&arg.origin]).at(origins));
+                lines.push(
+                    Line::new(format!("`{}` {demands}", arg.name())).at([&arg.origin]).at(origins),
+                );
             }
         }
         lines
@@ -252,13 +338,17 @@ pub(super) fn demand(bound: &Bound) -> String {
         Bound::Min(min) => format!("is at least {min}"),
         Bound::Max(max) => format!("is at most {max}"),
         Bound::AskAbove(most) => format!("asks above {most}"),
-        Bound::OneOf(values) => format!("is one of {}", listed(values.iter().map(ToString::to_string))),
+        Bound::OneOf(values) => {
+            format!("is one of {}", listed(values.iter().map(ToString::to_string)))
+        }
         Bound::Matches(_, pattern) => format!("matches `{pattern}`"),
     }
 }
 
 fn granted(reach: &Reach) -> Line {
-    let text = |grant: &Grant| code(&grant.text) + if grant.has_exceptions { " (with exceptions)" } else { "" };
+    let text = |grant: &Grant| {
+        code(&grant.text) + if grant.has_exceptions { " (with exceptions)" } else { "" }
+    };
     let targets = listed(reach.allowed.iter().map(text));
     let line = Line::new(format!("It can {} {targets}", doing(reach.verb)));
     line.at(reach.allowed.iter().map(|grant| &grant.origin))

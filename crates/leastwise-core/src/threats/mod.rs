@@ -42,7 +42,15 @@ pub trait Court {
     fn check(&self, policy: &Policy, call: &Call) -> Decision;
 
     /// The id and fields of a record of this kind that a witness may name.
-    fn record(&self, policy: &Policy, kind: &str, fits: &dyn Fn(&Json) -> bool) -> Option<(String, Json)>;
+    fn record(
+        &self,
+        policy: &Policy,
+        kind: &str,
+        fits: &dyn Fn(&Json) -> bool,
+    ) -> Option<(String, Json)>;
+
+    /// Who will read the report, if they may learn only of their own records.
+    fn reader(&self) -> Option<&Principal>;
 
     /// The same policy as another front door loads it.
     fn reload(&self, policy: &Policy, layers: Layers) -> Option<Policy>;
@@ -157,7 +165,8 @@ pub fn report(policy: &Policy, court: &dyn Court) -> Report {
 
     let places: Vec<Place> = std::iter::once(policy).chain(&apart).flat_map(Place::all).collect();
     let subjects: Vec<Subject> = places.iter().map(|place| Subject::new(place, court)).collect();
-    let mut tools: Vec<Assessment> = subjects.iter().map(|one| answers::assess(one, &subjects)).collect();
+    let mut tools: Vec<Assessment> =
+        subjects.iter().map(|one| answers::assess(one, &subjects)).collect();
     tools.sort_by(|a, b| (a.status, &a.tool).cmp(&(b.status, &b.tool)));
     Report {
         v: VERSION,
@@ -175,7 +184,8 @@ pub fn report(policy: &Policy, court: &dyn Court) -> Report {
 /// The policy as each standalone server's own gateway has it.
 fn standalone(policy: &Policy, court: &dyn Court) -> Vec<Policy> {
     let servers = policy.standalone_servers().filter(|_| policy.layers.host.is_none());
-    let layers = servers.map(|one| Layers { server: Some(one.name.clone()), ..policy.layers.clone() });
+    let layers =
+        servers.map(|one| Layers { server: Some(one.name.clone()), ..policy.layers.clone() });
     layers.filter_map(|layers| court.reload(policy, layers)).collect()
 }
 
@@ -218,10 +228,14 @@ impl Report {
     pub fn cards(&self) -> Vec<Card<'_>> {
         let mut cards: Vec<Card> = Vec::new();
         for assessment in &self.tools {
-            let mut same_tool = cards.iter_mut().rev().take_while(|c| c.assessment.tool == assessment.tool);
+            let mut same_tool =
+                cards.iter_mut().rev().take_while(|c| c.assessment.tool == assessment.tool);
             match same_tool.find(|card| card.assessment.reads_like(assessment)) {
                 Some(card) => card.profiles.extend(assessment.profile.as_deref()),
-                None => cards.push(Card { assessment, profiles: assessment.profile.as_deref().into_iter().collect() }),
+                None => cards.push(Card {
+                    assessment,
+                    profiles: assessment.profile.as_deref().into_iter().collect(),
+                }),
             }
         }
         cards
@@ -242,6 +256,12 @@ impl Report {
         rows.into_iter().map(|(tool, cells)| Row { tool, cells }).collect()
     }
 
+    /// Which policy it is about, and the summary.
+    pub fn headline(&self) -> String {
+        let host = self.host.map(|host| format!(", as the hook of {host}")).unwrap_or_default();
+        format!("{}{host}: {}", self.policy, self.summary)
+    }
+
     /// How to try a witness.
     pub fn check_command(&self) -> String {
         check_command(self.host)
@@ -250,6 +270,19 @@ impl Report {
 
 fn check_command(host: Option<&str>) -> String {
     host.map_or("leastwise check".into(), |host| format!("leastwise check --host {host}"))
+}
+
+impl Card<'_> {
+    /// ` in a and b`, or nothing if there are no profiles.
+    pub fn place(&self) -> String {
+        let names = listed(&self.profiles);
+        if self.profiles.is_empty() { names } else { format!(" in {names}") }
+    }
+}
+
+/// The parts of a line's text, each with whether it is set as code.
+pub fn spans(text: &str) -> impl Iterator<Item = (bool, &str)> {
+    [false, true].into_iter().cycle().zip(text.split('`')).filter(|(_, part)| !part.is_empty())
 }
 
 impl Assessment {
@@ -307,7 +340,8 @@ impl Line {
     /// The text, marked if it is unknown, with the lines that it cites.
     pub fn sentence(&self) -> String {
         let mark = if self.unknown { "Unknown: " } else { "" };
-        let cited = if self.at.is_empty() { String::new() } else { format!(" ({})", listed(&self.at)) };
+        let cited =
+            if self.at.is_empty() { String::new() } else { format!(" ({})", listed(&self.at)) };
         format!("{mark}{}{cited}", self.text)
     }
 }
@@ -315,7 +349,12 @@ impl Line {
 impl Witness {
     fn of(call: &Call) -> Self {
         let (tool, args) = (call.tool.clone(), call.args.clone().into());
-        Self { tool, args, profile: call.caller.profile.clone(), principal: call.caller.principal.clone() }
+        Self {
+            tool,
+            args,
+            profile: call.caller.profile.clone(),
+            principal: call.caller.principal.clone(),
+        }
     }
 
     /// As JSON, in which nothing is invisible.

@@ -35,9 +35,14 @@ pub(super) enum Deed {
 
 /// The first verb in a tool's name counts: `get_refund` reads. So does one after `and` or `or`.
 pub(super) fn deed(tool: &str) -> Option<Deed> {
-    let lists =
-        [(READS, Deed::Reads), (SENDS, Deed::Sends), (DESTROYS, Deed::Destroys), (CHANGES, Deed::Changes)];
-    let of = |word: &String| lists.iter().find(|(list, _)| among(list, word)).map(|(_, deed)| *deed);
+    let lists = [
+        (READS, Deed::Reads),
+        (SENDS, Deed::Sends),
+        (DESTROYS, Deed::Destroys),
+        (CHANGES, Deed::Changes),
+    ];
+    let of =
+        |word: &String| lists.iter().find(|(list, _)| among(list, word)).map(|(_, deed)| *deed);
     let words = words(tool);
     let parts = words.split(|word| among("and or then", word));
     parts.filter_map(|part| part.iter().find_map(of)).max_by_key(|deed| *deed as u8)
@@ -56,8 +61,10 @@ pub(super) fn party(argument: &str) -> Option<Party> {
     let mut words = words(argument);
     words.retain(|word| !among("id ids name slug uuid key", word));
     let last = words.last()?;
-    let acts_as = ["as", "impersonate", "behalf"].iter().any(|word| words.iter().any(|w| w == word));
-    if among("tenant tenants tenantid", last) || (acts_as && among("as impersonate of user", last)) {
+    let acts_as =
+        ["as", "impersonate", "behalf"].iter().any(|word| words.iter().any(|w| w == word));
+    if among("tenant tenants tenantid", last) || (acts_as && among("as impersonate of user", last))
+    {
         return Some(Party::Tenant);
     }
     let people = "account actor author company customer org organisation organization owner \
@@ -75,7 +82,10 @@ pub(super) fn missing_type(argument: &str) -> Option<(&'static str, bool)> {
         ("recipient recipients cc bcc", "email", false),
     ];
     let last = words(argument).pop()?;
-    kinds.into_iter().find(|(names, ..)| among(names, &last)).map(|(_, kind, is_code)| (kind, is_code))
+    kinds
+        .into_iter()
+        .find(|(names, ..)| among(names, &last))
+        .map(|(_, kind, is_code)| (kind, is_code))
 }
 
 #[cfg(test)]

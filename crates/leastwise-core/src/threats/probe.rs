@@ -39,7 +39,9 @@ impl Subject<'_> {
             for call in self.calls(&aim) {
                 let decision = self.court.check(self.policy, &call);
                 let has = |verb| decision.effects.iter().any(|effect| effect.verb == verb);
-                if decision.verdict == Verdict::Allow && !matches!(aim, Aim::Effect(verb, _) if !has(verb)) {
+                if decision.verdict == Verdict::Allow
+                    && !matches!(aim, Aim::Effect(verb, _) if !has(verb))
+                {
                     return Ok(Witness::of(&call));
                 }
             }
@@ -54,7 +56,8 @@ impl Subject<'_> {
 
     /// A call that shows what the widest rule leaves open.
     pub fn witness_of_wide(&self, verb: Verb) -> Result<Witness, &'static str> {
-        let home = self.policy.places.home.as_ref().filter(|_| matches!(verb, Verb::Read | Verb::Write));
+        let home =
+            self.policy.places.home.as_ref().filter(|_| matches!(verb, Verb::Read | Verb::Write));
         let personal = home.map(|home| home.join(".profile").to_string_lossy().into_owned());
         let examples = self.wide(verb).into_iter().flat_map(|grant| grant.examples.clone());
         self.witness(personal.into_iter().chain(examples).map(|target| Aim::Effect(verb, target)))
@@ -62,9 +65,12 @@ impl Subject<'_> {
 
     /// Why no call of this tool can be tried.
     pub fn obstacle(&self) -> Option<&'static str> {
-        let mut kinds = self.args.iter().filter(|arg| arg.is_required()).filter_map(|arg| arg.record.as_ref());
+        let mut kinds =
+            self.args.iter().filter(|arg| arg.is_required()).filter_map(|arg| arg.record.as_ref());
         kinds.find_map(|kind| match self.policy.record(kind)?.source {
-            RecordSource::Lookup(_) => Some("its record's owner would have to be looked up, and nothing is run"),
+            RecordSource::Lookup(_) => {
+                Some("its record's owner would have to be looked up, and nothing is run")
+            }
             RecordSource::File(_) if self.owned(kind, &Principal::default()).is_none() => {
                 Some("the record file has no record to try")
             }
@@ -89,7 +95,13 @@ impl Subject<'_> {
                 }
             }
         }
-        let call = |args| Call { tool: self.called(), args, caller: caller.clone(), cwd: None, server: None };
+        let call = |args| Call {
+            tool: self.called(),
+            args,
+            caller: caller.clone(),
+            cwd: None,
+            server: None,
+        };
         all.into_iter().map(call).collect()
     }
 
@@ -107,7 +119,8 @@ impl Subject<'_> {
         principal.tenant.get_or_insert_with(|| "acme".into());
         let binds_agent = self.args.iter().any(|arg| arg.bind == Some(crate::call::Claim::Agent));
         principal.agent = binds_agent.then(|| "agent".into());
-        principal.scopes = self.tool.entries.iter().flat_map(|entry| entry.scopes.clone()).collect();
+        principal.scopes =
+            self.tool.entries.iter().flat_map(|entry| entry.scopes.clone()).collect();
         (principal, records)
     }
 
@@ -115,13 +128,21 @@ impl Subject<'_> {
     fn owned(&self, kind: &str, principal: &Principal) -> Option<(String, Principal)> {
         let record = self.policy.record(kind)?;
         let owner = |row: &Json| {
-            let field = |path: &Option<String>| Some(row.reach(path.as_ref()?)?.as_word()?.to_owned());
-            Principal { user: field(&record.user), tenant: field(&record.tenant), ..Principal::default() }
+            let field =
+                |path: &Option<String>| Some(row.reach(path.as_ref()?)?.as_word()?.to_owned());
+            Principal {
+                user: field(&record.user),
+                tenant: field(&record.tenant),
+                ..Principal::default()
+            }
         };
         let fits = |row: &Json| {
             let owner = owner(row);
-            let agrees = |a: &Option<String>, b: &Option<String>| a.is_none() || b.is_none() || a == b;
+            let agrees =
+                |a: &Option<String>, b: &Option<String>| a.is_none() || b.is_none() || a == b;
+            let may_see = |reader| record.required_owner(reader) == Some(record.owner(row));
             record.required_owner(&owner).is_some()
+                && self.court.reader().is_none_or(may_see)
                 && agrees(&owner.user, &principal.user)
                 && agrees(&owner.tenant, &principal.tenant)
         };
@@ -149,9 +170,10 @@ impl Draft<'_> {
                 let shells = free().filter(|arg| arg.roles == [Role::Shell]);
                 shells.map(|arg| one(arg, format!("rm -r {}", word(&self.target(path))))).collect()
             }
-            Aim::Effect(Verb::Use, name) => {
-                self.templates().filter_map(|template| unfill(template, &self.target(name))).collect()
-            }
+            Aim::Effect(Verb::Use, name) => self
+                .templates()
+                .filter_map(|template| unfill(template, &self.target(name)))
+                .collect(),
             Aim::Effect(Verb::Text, text) if self.subject.takes_anything() => {
                 vec![vec![(vec!["text".into()], text.as_str().into())]]
             }
@@ -159,7 +181,9 @@ impl Draft<'_> {
                 free().filter(|arg| is_text(arg)).map(|arg| one(arg, text.clone())).collect()
             }
             Aim::Effect(verb, target) => free()
-                .flat_map(|arg| self.spell(arg, *verb, target).into_iter().map(|text| one(arg, text)))
+                .flat_map(|arg| {
+                    self.spell(arg, *verb, target).into_iter().map(|text| one(arg, text))
+                })
                 .take(8)
                 .collect(),
         }
@@ -176,7 +200,8 @@ impl Draft<'_> {
         for template in self.templates() {
             let fitting: Vec<Values> =
                 names.iter().filter_map(|name| unfill(template, &self.target(name))).collect();
-            let fallback = || template.parts.iter().map(|(_, name)| (path(name), SAMPLE.into())).collect();
+            let fallback =
+                || template.parts.iter().map(|(_, name)| (path(name), SAMPLE.into())).collect();
             values.extend(pick(fitting, round).unwrap_or_else(fallback));
         }
         let all = &self.subject.args;
@@ -184,9 +209,14 @@ impl Draft<'_> {
         let routes = || self.subject.tool.entries.iter().filter_map(|entry| entry.route.as_ref());
         for arg in all {
             let is_filled = all.iter().any(|same| same.path == arg.path && same.bind.is_some());
-            let is_outer = all.iter().any(|inner| inner.path.len() > arg.path.len() && inner.path.starts_with(&arg.path));
-            let has = |test: &dyn Fn(&Arg) -> bool| all.iter().any(|other| test(other) && is_set(&values, other));
-            let is_routed = routes().any(|route| route.url_arguments().any(|name| name == arg.name()));
+            let is_outer = all.iter().any(|inner| {
+                inner.path.len() > arg.path.len() && inner.path.starts_with(&arg.path)
+            });
+            let has = |test: &dyn Fn(&Arg) -> bool| {
+                all.iter().any(|other| test(other) && is_set(&values, other))
+            };
+            let is_routed =
+                routes().any(|route| route.url_arguments().any(|name| name == arg.name()));
             let is_wanted = match arg.roles.first() {
                 _ if arg.is_required() || is_routed => true,
                 Some(Role::Email) => !has(&|other| other.roles == [Role::Email]),
@@ -195,7 +225,8 @@ impl Draft<'_> {
                 _ => false,
             };
             if is_wanted && !is_filled && !is_outer && !is_set(&values, arg) {
-                values.extend(pick(self.choices(arg), round).map(|value| (arg.path.clone(), value)));
+                values
+                    .extend(pick(self.choices(arg), round).map(|value| (arg.path.clone(), value)));
             }
         }
         if self.subject.takes_anything() {
@@ -216,7 +247,8 @@ impl Draft<'_> {
     /// Values that `arg` is likely to pass with, the most telling first.
     fn choices(&self, arg: &Arg) -> Vec<Json> {
         let same = self.subject.args.iter().filter(|same| same.path == arg.path);
-        let bounds: Vec<&Bound> = same.flat_map(|same| &same.limits).map(|limit| &limit.bound).collect();
+        let bounds: Vec<&Bound> =
+            same.flat_map(|same| &same.limits).map(|limit| &limit.bound).collect();
         let mut choices: Vec<Json> = bounds.iter().flat_map(|bound| edges(bound)).collect();
         // The largest sum is the most telling.
         choices.sort_by(|a, b| match (a, b) {
@@ -229,12 +261,15 @@ impl Draft<'_> {
             return vec![number.unwrap_or_else(|| id.into())];
         }
         for verb in arg.roles.iter().flat_map(|role| verbs(*role)) {
-            let mut examples = self.subject.reach(*verb).map(|reach| reach.examples()).unwrap_or_default();
+            let mut examples =
+                self.subject.reach(*verb).map(|reach| reach.examples()).unwrap_or_default();
             examples.truncate(ROUNDS);
             if arg.roles.contains(&Role::Cwd) || arg.roles.contains(&Role::Search) || arg.shallow {
                 examples.sort_by_key(|path| path.ends_with(".txt"));
             }
-            let spelled = examples.into_iter().filter_map(|target| self.spell(arg, *verb, target).into_iter().next());
+            let spelled = examples
+                .into_iter()
+                .filter_map(|target| self.spell(arg, *verb, target).into_iter().next());
             choices.extend(spelled.map(Json::from));
         }
         match arg.roles.first() {
@@ -295,7 +330,9 @@ fn is_text(arg: &Arg) -> bool {
 /// The values that a constraint names.
 pub(super) fn edges(bound: &Bound) -> Vec<Json> {
     match bound {
-        Bound::Min(edge) | Bound::Max(edge) | Bound::AskAbove(edge) => vec![Json::Number(edge.clone())],
+        Bound::Min(edge) | Bound::Max(edge) | Bound::AskAbove(edge) => {
+            vec![Json::Number(edge.clone())]
+        }
         Bound::OneOf(values) => values.clone(),
         Bound::Matches(..) => Vec::new(),
     }
@@ -310,7 +347,10 @@ pub(super) fn beyond(bound: &Bound) -> Vec<Json> {
     match bound {
         Bound::Min(edge) => step(edge, -1.0).into_iter().collect(),
         Bound::Max(edge) | Bound::AskAbove(edge) => step(edge, 1.0).into_iter().collect(),
-        _ => ["any other text".into(), Json::from(12_345)].into_iter().chain(WORDS.map(Json::from)).collect(),
+        _ => ["any other text".into(), Json::from(12_345)]
+            .into_iter()
+            .chain(WORDS.map(Json::from))
+            .collect(),
     }
 }
 

@@ -56,7 +56,9 @@ impl Reach {
     /// The widest first, and each grant's best example before any second one.
     pub fn examples(&self) -> Vec<&str> {
         let mut ranked: Vec<_> = (self.allowed.iter())
-            .flat_map(|grant| grant.examples.iter().enumerate().map(|(rank, one)| (!grant.is_wide, rank, one)))
+            .flat_map(|grant| {
+                grant.examples.iter().enumerate().map(|(rank, one)| (!grant.is_wide, rank, one))
+            })
             .collect();
         ranked.sort_by_key(|(is_narrow, rank, _)| (*is_narrow, *rank));
         ranked.into_iter().map(|(.., example)| example.as_str()).collect()
@@ -69,14 +71,16 @@ fn reach<P: Extent + 'static>(
     pick: Pick<P>,
     is_wide: impl Fn(&P) -> bool,
 ) -> Reach {
-    let mut allowed: Vec<&Rule<P>> = pick(levels.top).allow.iter().flat_map(|l| l.rules()).collect();
+    let mut allowed: Vec<&Rule<P>> =
+        pick(levels.top).allow.iter().flat_map(|l| l.rules()).collect();
     for list in levels.narrowing.iter().filter_map(|rules| pick(rules).allow.as_ref()) {
         let (kept, cut): (Vec<_>, Vec<_>) =
             allowed.into_iter().partition(|rule| list.covers(rule, Breadth::Narrow));
         // Of two that overlap, either is a true bound. The one that is not wide is the better.
         let mut overlaps: Vec<&Rule<P>> = Vec::new();
         for inner in list.rules() {
-            let meeting = || cut.iter().filter(|outer| !outer.pattern.is_apart_from(&inner.pattern));
+            let meeting =
+                || cut.iter().filter(|outer| !outer.pattern.is_apart_from(&inner.pattern));
             if is_wide(&inner.pattern) && !meeting().any(|outer| is_wide(&outer.pattern)) {
                 overlaps.extend(meeting().copied());
             } else if meeting().next().is_some() {

@@ -78,28 +78,37 @@ impl<'a> Place<'a> {
             let mut names = declared.clone();
             for (glob, tool) in &policy.tool_globs {
                 let picked = picks.into_iter().flatten().flat_map(|pick| {
-                    [pick.pattern(), glob.pattern().replacen('*', &pick.pattern(), 1)].into_iter()
+                    [pick.pattern(), glob.pattern().replacen('*', &pick.pattern(), 1)]
+                        .into_iter()
                         .find(|name| glob.matches(name) && pick.matches(name))
                 });
                 let picked = picked.filter(|name| !policy.tools.contains_key(name));
-                let picked: Vec<_> = picked.filter(|_| !is_in(policy, profile, &glob.pattern())).collect();
+                let picked: Vec<_> =
+                    picked.filter(|_| !is_in(policy, profile, &glob.pattern())).collect();
                 names.extend(picked.into_iter().map(|name| (name, tool.server.as_deref())));
             }
             // A name in `[tools]` that a server also has only adds demands to that server's tool.
             let mut offered = BTreeSet::new();
-            for (name, server) in names.into_iter().filter(|(name, _)| is_in(policy, profile, name)) {
+            for (name, server) in names.into_iter().filter(|(name, _)| is_in(policy, profile, name))
+            {
                 let mut globs = policy.tool_globs.iter().filter(|(glob, _)| glob.matches(&name));
                 let host = globs.find_map(|(_, tool)| tool.server.as_deref());
                 let is_builtin = policy.tools.get(&name).is_some_and(|tool| tool.builtin.is_some());
                 let server = server.or(host.filter(|_| !is_builtin));
                 let is_idle = server.is_none() && policy.layers.server.is_some();
                 // A host's own bookkeeping tools have no entry of their own.
-                let is_harmless = policy.tools.get(&name).is_some_and(|tool| tool.origin.is_empty());
+                let is_harmless =
+                    policy.tools.get(&name).is_some_and(|tool| tool.origin.is_empty());
                 if !is_idle && !is_harmless {
                     offered.insert((name, server));
                 }
             }
-            places.extend(offered.into_iter().map(|(name, server)| Self { policy, profile, server, name }));
+            places.extend(offered.into_iter().map(|(name, server)| Self {
+                policy,
+                profile,
+                server,
+                name,
+            }));
         }
         places
     }
@@ -112,7 +121,8 @@ impl<'a> Subject<'a> {
         let args = tool.args().unwrap_or_default();
         let mut caused: Vec<Verb> = Vec::new();
         let uses = tool.entries.iter().any(|entry| !entry.uses.is_empty()).then_some(&Verb::Use);
-        for verb in args.iter().flat_map(|arg| &arg.roles).flat_map(|role| verbs(*role)).chain(uses) {
+        for verb in args.iter().flat_map(|arg| &arg.roles).flat_map(|role| verbs(*role)).chain(uses)
+        {
             if !caused.contains(verb) {
                 caused.push(*verb);
             }
@@ -135,14 +145,18 @@ impl<'a> Subject<'a> {
         let is_opaque = |command: &String| {
             // A shell is opaque only when it is given a script.
             let effects = leastwise_shell::analyse(&format!("{command} example.sh"), &context);
-            effects.iter().any(|effect| matches!(&effect.action, Action::Run(run) if run.is_opaque()))
+            effects
+                .iter()
+                .any(|effect| matches!(&effect.action, Action::Run(run) if run.is_opaque()))
         };
         let grants = self.reach(Verb::Run).into_iter().flat_map(|reach| &reach.allowed);
         let mut found: Vec<_> = grants
             .flat_map(|grant| grant.examples.iter().map(|one| (one.clone(), grant.origin.clone())))
             .filter(|(command, _)| is_opaque(command))
             .collect();
-        found.sort_by_key(|(command, _)| !["python", "python3", "node", "bash"].contains(&command.as_str()));
+        found.sort_by_key(|(command, _)| {
+            !["python", "python3", "node", "bash"].contains(&command.as_str())
+        });
         found
     }
 
@@ -156,7 +170,11 @@ impl<'a> Subject<'a> {
 
     pub fn texts(&self) -> Reach {
         let caller = Caller { profile: self.profile.map(Into::into), ..Caller::default() };
-        Reach::of(Verb::Text, self.policy, &self.policy.levels(&caller, &self.tool, self.court.disk()))
+        Reach::of(
+            Verb::Text,
+            self.policy,
+            &self.policy.levels(&caller, &self.tool, self.court.disk()),
+        )
     }
 
     pub fn origins(&self) -> impl Iterator<Item = &'a Origin> {
@@ -200,7 +218,9 @@ impl<'a> Subject<'a> {
         let named = names::deed(self.tool.name.strip_prefix(prefix).unwrap_or(self.tool.name));
         match self.method() {
             Some("DELETE") => Some(Deed::Destroys),
-            Some("GET" | "HEAD") => named.filter(|deed| *deed == Deed::Destroys).or(Some(Deed::Reads)),
+            Some("GET" | "HEAD") => {
+                named.filter(|deed| *deed == Deed::Destroys).or(Some(Deed::Reads))
+            }
             Some(_) => named.or(Some(Deed::Changes)),
             None => named,
         }
@@ -218,12 +238,17 @@ impl<'a> Subject<'a> {
 
     pub fn only_reads(&self) -> bool {
         let may = |reach: &Reach| {
-            !reach.allowed.is_empty() || !reach.asked.is_empty() || self.policy.otherwise == Verdict::Ask
+            !reach.allowed.is_empty()
+                || !reach.asked.is_empty()
+                || self.policy.otherwise == Verdict::Ask
         };
         let changes = |reach: &Reach| {
-            matches!(reach.verb, Verb::Write | Verb::Push | Verb::Email | Verb::Modify) && may(reach)
+            matches!(reach.verb, Verb::Write | Verb::Push | Verb::Email | Verb::Modify)
+                && may(reach)
         };
-        let runs = self.reach(Verb::Run).is_some_and(|run| !self.opaque().is_empty() || !run.asked.is_empty());
+        let runs = self
+            .reach(Verb::Run)
+            .is_some_and(|run| !self.opaque().is_empty() || !run.asked.is_empty());
         let reads = self.reach.iter().any(|reach| matches!(reach.verb, Verb::Read | Verb::Query));
         let is_typed = self.reach(Verb::Run).is_some() || self.reach(Verb::Query).is_some();
         self.undo().is_none()
@@ -248,7 +273,11 @@ impl<'a> Subject<'a> {
         let names_claim = |text: &str| text.contains("{tenant}") || text.contains("{user}");
         self.args.iter().any(|arg| arg.record.is_some() || arg.bind.is_some())
             || self.tool.entries.iter().any(|entry| !entry.returns.is_empty())
-            || self.reach.iter().flat_map(|reach| &reach.allowed).any(|grant| names_claim(&grant.text))
+            || self
+                .reach
+                .iter()
+                .flat_map(|reach| &reach.allowed)
+                .any(|grant| names_claim(&grant.text))
     }
 
     /// The arguments of which the model chooses the value, with nothing to hold it to.
@@ -256,7 +285,8 @@ impl<'a> Subject<'a> {
         let is_held = |arg: &&Arg| {
             let is_limit = |limit: &crate::policy::Limit| !matches!(limit.bound, Bound::Min(_));
             let mut templates = self.tool.entries.iter().flat_map(|entry| &entry.uses);
-            let is_used = templates.any(|one| one.parts.iter().any(|(_, name)| *name == arg.name()));
+            let is_used =
+                templates.any(|one| one.parts.iter().any(|(_, name)| *name == arg.name()));
             arg.bind.is_some()
                 || arg.record.is_some()
                 || arg.limits.iter().any(is_limit)
@@ -264,7 +294,8 @@ impl<'a> Subject<'a> {
                 || arg.roles.iter().any(|role| *role < Role::Line || *role == Role::Boolean)
                 || (is_used && self.reach(Verb::Use).is_some_and(|reach| reach.wide().is_none()))
         };
-        let held = move |arg: &&Arg| self.args.iter().any(|same| same.path == arg.path && is_held(same));
+        let held =
+            move |arg: &&Arg| self.args.iter().any(|same| same.path == arg.path && is_held(same));
         self.args.iter().copied().filter(move |arg| !held(arg))
     }
 

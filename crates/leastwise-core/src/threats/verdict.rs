@@ -40,7 +40,10 @@ impl Subject<'_> {
         let closed = |verb| self.reach(verb).is_some() && !self.can(verb);
         closed(Verb::Use)
             || (self.args.iter().any(|arg| arg.carries_effects())
-                && self.reach.iter().all(|reach| reach.verb == Verb::Use || reach.allowed.is_empty()))
+                && self
+                    .reach
+                    .iter()
+                    .all(|reach| reach.verb == Verb::Use || reach.allowed.is_empty()))
     }
 
     fn dangers(&self) -> Vec<Line> {
@@ -48,10 +51,12 @@ impl Subject<'_> {
         for (verb, danger) in UNBOUNDED {
             let Some(grant) = self.wide(verb) else { continue };
             let witness = self.witness_of_wide(verb);
-            let guards = |reach: &super::reach::Reach| !reach.asked.is_empty() || !reach.denied.is_empty();
+            let guards =
+                |reach: &super::reach::Reach| !reach.asked.is_empty() || !reach.denied.is_empty();
             // The branches that matter are few, and can be listed. A shell needs `git push` too.
             let is_guarded = verb == Verb::Push
-                && (self.reach(verb).is_some_and(guards) || (self.reach(Verb::Run).is_some() && witness.is_err()));
+                && (self.reach(verb).is_some_and(guards)
+                    || (self.reach(Verb::Run).is_some() && witness.is_err()));
             if !is_guarded {
                 let text = format!("{danger}, as `{}` is allowed; narrow that, or ask", grant.text);
                 dangers.push(Line::new(text).at([&grant.origin]).shown_by(witness));
@@ -61,24 +66,35 @@ impl Subject<'_> {
         for arg in self.free_args() {
             let name = arg.name();
             let (text, value) = match (names::party(&name), names::missing_type(&name)) {
-                (Some(Party::Tenant), _) => (format!("the model chooses `{name}`, so it can act for anyone; `bind` it"), "globex"),
-                (_, Some((kind, true))) if arg.roles != [Role::Number] => {
-                    (format!("`{name}` looks like code, and no rule sees into it; give it the type `{kind}`"), "anything")
-                }
+                (Some(Party::Tenant), _) => (
+                    format!("the model chooses `{name}`, so it can act for anyone; `bind` it"),
+                    "globex",
+                ),
+                (_, Some((kind, true))) if arg.roles != [Role::Number] => (
+                    format!(
+                        "`{name}` looks like code, and no rule sees into it; give it the type `{kind}`"
+                    ),
+                    "anything",
+                ),
                 _ => continue,
             };
             dangers.push(Line::new(text).at([&arg.origin]).shown_by(self.witness_with(arg, value)));
         }
         let harm = match (self.undo(), self.deed()) {
             (Some((Undo::Possible(_), _)), _) => Some("it cannot be undone"),
-            (None, _) if self.method() == Some("DELETE") => Some("it deletes, with no `undo` stated"),
-            (None, Some(Deed::Sends | Deed::Destroys)) if !self.is_shipped() && !self.only_reads() => {
+            (None, _) if self.method() == Some("DELETE") => {
+                Some("it deletes, with no `undo` stated")
+            }
+            (None, Some(Deed::Sends | Deed::Destroys))
+                if !self.is_shipped() && !self.only_reads() =>
+            {
                 Some("by its name it does what is hard to take back, with no `undo` stated")
             }
             _ => None,
         };
         if let Some(harm) = harm.filter(|_| dangers.is_empty() && !self.is_bounded()) {
-            let text = format!("{harm}, and nothing asks or sets a bound; add `confirm` or a `limit`");
+            let text =
+                format!("{harm}, and nothing asks or sets a bound; add `confirm` or a `limit`");
             dangers.push(Line::new(text).at(self.origins()).shown_by(self.witness([Aim::Any])));
         }
         dangers
@@ -112,9 +128,16 @@ impl Subject<'_> {
             let has_cap = arg.limits.iter().any(|limit| is_cap(&limit.bound));
             has_cap || !arg.budgets.is_empty() || (arg.carries_effects() && !arg.limits.is_empty())
         };
-        let is_listed = |arg: &&Arg| arg.limits.iter().any(|limit| matches!(limit.bound, Bound::OneOf(_) | Bound::Matches(..)));
+        let is_listed = |arg: &&Arg| {
+            arg.limits
+                .iter()
+                .any(|limit| matches!(limit.bound, Bound::OneOf(_) | Bound::Matches(..)))
+        };
         let is_menu = self.args.iter().any(is_listed)
-            && self.args.iter().all(|arg| is_listed(arg) || arg.bind.is_some() || arg.roles == [Role::Boolean]);
+            && self
+                .args
+                .iter()
+                .all(|arg| is_listed(arg) || arg.bind.is_some() || arg.roles == [Role::Boolean]);
         // Rules on what it reads do not bound what else it does.
         let mut deeds = self.reach.iter().filter(|reach| reach.verb != Verb::Read).peekable();
         let has_targets = deeds.peek().is_some()
@@ -136,16 +159,27 @@ impl Subject<'_> {
             || self.is_bounded()
             || self.checks_ownership();
         if self.is_glob() && !self.only_reads() {
-            doubts.push(Line::unknown("which tools this name lets through; list them").at(self.origins()));
+            doubts.push(
+                Line::unknown("which tools this name lets through; list them").at(self.origins()),
+            );
         } else if self.takes_anything() {
-            doubts.push(Line::unknown("what its arguments do, as it takes any; list them in `args`").at(self.origins()));
+            doubts.push(
+                Line::unknown("what its arguments do, as it takes any; list them in `args`")
+                    .at(self.origins()),
+            );
         } else if !is_described {
             let text = "what it changes; state its `undo`, or the types of its arguments";
             doubts.push(Line::unknown(text).at(self.origins()));
         }
-        for arg in self.free_args().filter(|arg| arg.roles != [Role::Number] && !arg.origin.starts_with("pack ")) {
+        for arg in self
+            .free_args()
+            .filter(|arg| arg.roles != [Role::Number] && !arg.origin.starts_with("pack "))
+        {
             if let Some((kind, _)) = names::missing_type(&arg.name()) {
-                let text = format!("where `{}` leads, as no rule sees it; give it the type `{kind}`", arg.name());
+                let text = format!(
+                    "where `{}` leads, as no rule sees it; give it the type `{kind}`",
+                    arg.name()
+                );
                 doubts.push(Line::unknown(text).at([&arg.origin]));
             }
         }

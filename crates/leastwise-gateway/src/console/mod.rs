@@ -17,6 +17,7 @@ mod queue;
 mod record;
 mod session;
 mod text;
+mod threats;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -84,6 +85,7 @@ fn pages() -> Router<Arc<Console>> {
         .route("/requests/{id}/reject", post(queue::reject))
         .route("/activity", get(activity::list))
         .route("/activity/{place}", get(record::one))
+        .route(threats::PATH, get(threats::page))
         .route("/login", get(login::form))
         .route("/login/link", post(login::with_link))
         .route("/login/provider", post(oidc::start))

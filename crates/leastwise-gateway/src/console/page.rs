@@ -6,11 +6,15 @@ use http::StatusCode;
 
 use super::session::Viewer;
 use super::text::{self, Shown};
+use super::threats;
 use crate::http::Problem;
 
 /// Each tab's path and name, and the scope that it needs, if any.
-pub(super) const TABS: &[(&str, &str, Option<&str>)] =
-    &[("/", "Queue", None), ("/activity", "Activity", None)];
+pub(super) const TABS: &[(&str, &str, Option<&str>)] = &[
+    ("/", "Queue", None),
+    ("/activity", "Activity", None),
+    (threats::PATH, "Threats", Some(threats::SCOPE)),
+];
 
 /// A template that extends `layout.html` has this as its field `frame`.
 #[derive(Clone, Default)]

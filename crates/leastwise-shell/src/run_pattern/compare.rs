@@ -43,7 +43,8 @@ impl RunPattern {
         let flags = self.wanted.flags.iter().filter(|flag| !flag.inferred).flat_map(|flag| {
             flag.names.rsplit('|').next().into_iter().chain(flag.value.as_deref())
         });
-        let words: Vec<String> = std::iter::once(name).chain(operands.chain(flags).map(fill)).collect();
+        let words: Vec<String> =
+            std::iter::once(name).chain(operands.chain(flags).map(fill)).collect();
         vec![words.join(" ")]
     }
 

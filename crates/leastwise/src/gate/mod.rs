@@ -17,6 +17,7 @@ mod revoking;
 mod sandbox;
 #[cfg(feature = "identity")]
 mod standing;
+mod threats;
 mod visit;
 
 use std::io;

@@ -8,3 +8,4 @@ mod gate;
 mod redaction;
 mod store;
 mod task;
+mod threats;

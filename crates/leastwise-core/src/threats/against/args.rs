@@ -10,12 +10,22 @@ use crate::threats::answers::{demand, rate};
 use crate::threats::probe::{Aim, beyond, edges};
 
 /// `confirms` is set if every call now asks.
-pub(super) fn compare(before: &ToolView, after: &ToolView, scope: &Scope, otherwise: Verdict, confirms: bool) -> Vec<Finding> {
+pub(super) fn compare(
+    before: &ToolView,
+    after: &ToolView,
+    scope: &Scope,
+    otherwise: Verdict,
+    confirms: bool,
+) -> Vec<Finding> {
     let Some(old) = before.args() else { return Vec::new() };
     let tool = after.name;
     let stray = || vec![Aim::Argument(vec!["undeclared".into()], "x".into())];
     let Some(new) = after.args() else {
-        let change = if after.is_declared { "now takes any arguments" } else { "is no longer declared, so it can be asked for with any arguments" };
+        let change = if after.is_declared {
+            "now takes any arguments"
+        } else {
+            "is no longer declared, so it can be asked for with any arguments"
+        };
         let line = Line::new(format!("`{tool}` {change}, and none is checked"));
         let aims = old.iter().flat_map(|arg| values(arg, [Json::Null])).chain(stray()).collect();
         return vec![scope.finds(line.at(after.entries.iter().map(|entry| &entry.origin)), aims)];
@@ -25,19 +35,33 @@ pub(super) fn compare(before: &ToolView, after: &ToolView, scope: &Scope, otherw
     let mut findings = Vec::new();
     for arg in new.iter().filter(|arg| !old.iter().any(|had| had.path == arg.path)) {
         // An open list took it already, though not in the place of one that carries an effect.
-        let was_free = is_open && arg.default.is_none() && !arg.carries_effects() && !arg.roles.contains(&Role::Cwd);
+        let was_free = is_open
+            && arg.default.is_none()
+            && !arg.carries_effects()
+            && !arg.roles.contains(&Role::Cwd);
         let is_filled = arg.bind.is_some() && !arg.carries_effects();
-        let still_asks = otherwise == Verdict::Ask && confirms && !arg.carries_effects() && arg.default.is_none();
+        let still_asks = otherwise == Verdict::Ask
+            && confirms
+            && !arg.carries_effects()
+            && arg.default.is_none();
         if !was_free && !is_filled && !still_asks {
-            let line = Line::new(format!("`{tool}` takes a new argument, `{}`", arg.name())).at([&arg.origin]);
-            findings.push(scope.finds(line, [vec![Aim::Any], values(arg, ["x".into(), 1.into(), true.into()])].concat()));
+            let line = Line::new(format!("`{tool}` takes a new argument, `{}`", arg.name()))
+                .at([&arg.origin]);
+            findings.push(scope.finds(
+                line,
+                [vec![Aim::Any], values(arg, ["x".into(), 1.into(), true.into()])].concat(),
+            ));
         }
     }
     for had in &old {
         let now: Vec<&Arg> = new.iter().copied().filter(|arg| arg.path == had.path).collect();
         let cite = |text: &str| {
             let line = Line::new(format!("`{}` of `{tool}` {text}", had.name()));
-            if now.is_empty() { line.at([&had.origin]) } else { line.at(now.iter().map(|arg| &arg.origin)) }
+            if now.is_empty() {
+                line.at([&had.origin])
+            } else {
+                line.at(now.iter().map(|arg| &arg.origin))
+            }
         };
         if !now.is_empty() {
             let losses = losses(had, &now, has_carrier(&old), confirms);
@@ -48,11 +72,24 @@ pub(super) fn compare(before: &ToolView, after: &ToolView, scope: &Scope, otherw
         let is_inside = new.iter().any(|outer| had.path.starts_with(&outer.path));
         let passes = is_open || is_inside || otherwise == Verdict::Ask;
         if had.bind.is_some() || had.default.is_some() {
-            findings.push(scope.finds(cite("is no longer filled in by the gate"), values(had, ["globex".into()])));
+            findings.push(
+                scope.finds(
+                    cite("is no longer filled in by the gate"),
+                    values(had, ["globex".into()]),
+                ),
+            );
         } else if is_checked && passes {
-            findings.push(scope.finds(cite("is no longer checked, and can still be sent"), values(had, ["/etc/passwd".into(), 1.into()])));
-        } else if had.is_required() || had.roles.contains(&Role::Cwd) || (had.carries_effects() && !has_carrier(&new)) {
-            findings.push(scope.finds(cite("is gone, so a call passes without its check"), vec![Aim::Any]));
+            findings.push(scope.finds(
+                cite("is no longer checked, and can still be sent"),
+                values(had, ["/etc/passwd".into(), 1.into()]),
+            ));
+        } else if had.is_required()
+            || had.roles.contains(&Role::Cwd)
+            || (had.carries_effects() && !has_carrier(&new))
+        {
+            findings.push(
+                scope.finds(cite("is gone, so a call passes without its check"), vec![Aim::Any]),
+            );
         }
     }
     findings
@@ -75,7 +112,11 @@ fn losses(had: &Arg, now: &[&Arg], had_carrier: bool, confirms: bool) -> Vec<(St
     if !keeps(&|arg| is_as_strict(arg, had)) || keeps(&gains) {
         let types = |arg: &Arg| arg.roles.last().map_or("any", |role| role.name());
         let new = now.first().map_or("any", |arg| types(arg));
-        let text = if new == types(had) { "is judged in another way".into() } else { format!("has the type `{new}` in place of `{}`", types(had)) };
+        let text = if new == types(had) {
+            "is judged in another way".into()
+        } else {
+            format!("has the type `{new}` in place of `{}`", types(had))
+        };
         lose(text, vec!["/etc/passwd".into(), "two\nlines".into(), 1.into()]);
     }
     if let Some(kind) = had.record.as_ref().filter(|_| !keeps(&|arg| arg.record == had.record)) {
@@ -84,10 +125,16 @@ fn losses(had: &Arg, now: &[&Arg], had_carrier: bool, confirms: bool) -> Vec<(St
     let is_bound = keeps(&|arg| arg.bind.is_some());
     match had.bind {
         Some(claim) if !keeps(&|arg| arg.bind == had.bind) => {
-            lose(format!("is no longer always the caller's {}", claim.name()), vec!["globex".into(), 2.into()]);
+            lose(
+                format!("is no longer always the caller's {}", claim.name()),
+                vec!["globex".into(), 2.into()],
+            );
         }
         None if is_bound && (had.record.is_some() || had.carries_effects()) => {
-            lose("is now filled in by the gate, so a call passes without it".into(), vec![Json::Null]);
+            lose(
+                "is now filled in by the gate, so a call passes without it".into(),
+                vec![Json::Null],
+            );
         }
         _ => {}
     }
@@ -99,11 +146,18 @@ fn losses(had: &Arg, now: &[&Arg], had_carrier: bool, confirms: bool) -> Vec<(St
     for bound in had.limits.iter().map(|limit| &limit.bound) {
         let asks_anyway = confirms && matches!(bound, Bound::AskAbove(_));
         if !asks_anyway && !limits().any(|new| implies(new, bound)) {
-            let same = limits().find(|new| std::mem::discriminant(*new) == std::mem::discriminant(bound));
+            let same =
+                limits().find(|new| std::mem::discriminant(*new) == std::mem::discriminant(bound));
             let instead = same.map(|new| format!("; now it {}", demand(new))).unwrap_or_default();
-            let tried = same.into_iter().flat_map(edges).chain(beyond(bound)).filter(|value| !bound.holds(value));
+            let tried = same
+                .into_iter()
+                .flat_map(edges)
+                .chain(beyond(bound))
+                .filter(|value| !bound.holds(value));
             let before = demand(bound);
-            let before = before.strip_prefix("is ").map_or(format!("no longer {before}"), |rest| format!("is no longer {rest}"));
+            let before = before
+                .strip_prefix("is ")
+                .map_or(format!("no longer {before}"), |rest| format!("is no longer {rest}"));
             lose(format!("{before}{instead}"), tried.collect());
             loses_bound = true;
         }
@@ -121,7 +175,8 @@ fn losses(had: &Arg, now: &[&Arg], had_carrier: bool, confirms: bool) -> Vec<(St
 
 /// Whether the type of `new` checks all that the type of `old` did.
 fn is_as_strict(new: &Arg, old: &Arg) -> bool {
-    let reaches_alike = new.shallow <= old.shallow && new.files == old.files && new.ripgrep == old.ripgrep;
+    let reaches_alike =
+        new.shallow <= old.shallow && new.files == old.files && new.ripgrep == old.ripgrep;
     match (old.roles.as_slice(), new.roles.as_slice()) {
         ([], _) => true,
         ([Role::Text], [role, ..]) => !matches!(role, Role::Number | Role::Boolean),
@@ -134,9 +189,8 @@ fn implies(new: &Bound, old: &Bound) -> bool {
     match (new, old) {
         (Bound::OneOf(values), _) => values.iter().all(|value| old.holds(value)),
         (Bound::Min(new), Bound::Min(old)) => new.compare(old).is_ge(),
-        (Bound::Max(new), Bound::Max(old) | Bound::AskAbove(old)) | (Bound::AskAbove(new), Bound::AskAbove(old)) => {
-            new.compare(old).is_le()
-        }
+        (Bound::Max(new), Bound::Max(old) | Bound::AskAbove(old))
+        | (Bound::AskAbove(new), Bound::AskAbove(old)) => new.compare(old).is_le(),
         (Bound::Matches(_, new), Bound::Matches(_, old)) => new == old,
         _ => false,
     }

@@ -79,11 +79,15 @@ struct Pair<'a> {
 
 pub fn against(old: &Policy, new: &Policy, court: &dyn Court) -> Changes {
     let hosts = Host::ALL.map(|host| Layers { host: Some(host), ..new.layers.clone() });
-    let apart = new.standalone_servers().map(|one| Layers { server: Some(one.name.clone()), ..new.layers.clone() });
+    let apart = new
+        .standalone_servers()
+        .map(|one| Layers { server: Some(one.name.clone()), ..new.layers.clone() });
     let reload = |layers: Layers| court.reload(old, layers.clone()).zip(court.reload(new, layers));
-    let reloaded: Vec<(Policy, Policy)> = hosts.into_iter().chain(apart).filter_map(reload).collect();
+    let reloaded: Vec<(Policy, Policy)> =
+        hosts.into_iter().chain(apart).filter_map(reload).collect();
     let plain = Pair { old, new };
-    let pairs: Vec<Pair> = std::iter::once(plain).chain(reloaded.iter().map(|(old, new)| Pair { old, new })).collect();
+    let pairs: Vec<Pair> =
+        std::iter::once(plain).chain(reloaded.iter().map(|(old, new)| Pair { old, new })).collect();
 
     let mut findings = rules::shared(plain);
     findings.extend(pairs.iter().flat_map(|pair| tools::compare(*pair)));
@@ -96,15 +100,22 @@ pub fn against(old: &Policy, new: &Policy, court: &dyn Court) -> Changes {
     let places: Vec<Vec<Place>> = (pairs.iter().filter(|pair| pair.new.layers.server.is_none()))
         .map(|pair| [pair.new, pair.old].into_iter().flat_map(Place::all).collect())
         .collect();
-    let subjects: Vec<Vec<Subject>> =
-        places.iter().map(|places| places.iter().map(|place| Subject::new(place, court)).collect()).collect();
-    let witness = |finding: &Finding| pairs.iter().zip(&subjects).find_map(|(pair, all)| pair.flip(finding, all));
-    let exposed = settings::unprotected(plain).into_iter().filter(|finding| witness(finding).is_some());
+    let subjects: Vec<Vec<Subject>> = places
+        .iter()
+        .map(|places| places.iter().map(|place| Subject::new(place, court)).collect())
+        .collect();
+    let witness = |finding: &Finding| {
+        pairs.iter().zip(&subjects).find_map(|(pair, all)| pair.flip(finding, all))
+    };
+    let exposed =
+        settings::unprotected(plain).into_iter().filter(|finding| witness(finding).is_some());
     let change = |(index, finding): (usize, Finding)| {
         let (found, flip) = (index < MAX_WITNESSED).then(|| witness(&finding)).flatten().unzip();
         let line = match finding.aims.is_empty() {
             true => finding.line,
-            false => finding.line.shown_by(found.ok_or("none of the calls that were tried shows it")),
+            false => {
+                finding.line.shown_by(found.ok_or("none of the calls that were tried shows it"))
+            }
         };
         Change { line, widens: finding.widens, flip }
     };
@@ -114,7 +125,9 @@ pub fn against(old: &Policy, new: &Policy, court: &dyn Court) -> Changes {
     let count = changes.iter().filter(|change| change.widens).count();
     let summary = match count {
         0 if changes.is_empty() => format!("{policy} is no wider than {against}"),
-        0 => format!("{policy} allows nothing that {against} did not, but asks about a little more"),
+        0 => {
+            format!("{policy} allows nothing that {against} did not, but asks about a little more")
+        }
         1 => format!("{policy} is wider than {against} in 1 way"),
         _ => format!("{policy} is wider than {against} in {count} ways"),
     };
@@ -125,9 +138,12 @@ pub fn against(old: &Policy, new: &Policy, court: &dyn Court) -> Changes {
 impl Pair<'_> {
     /// A call that the new policy answers more kindly, and if possible allows.
     fn flip(self, finding: &Finding, subjects: &[Subject]) -> Option<(Witness, Flip)> {
-        let within: Vec<&Subject> = subjects.iter().filter(|subject| finding.scope.holds(subject)).collect();
+        let within: Vec<&Subject> =
+            subjects.iter().filter(|subject| finding.scope.holds(subject)).collect();
         let calls = finding.aims.iter().flat_map(|aim| {
-            within.iter().flat_map(move |one| one.calls(aim).into_iter().map(|call| (one.court, call)))
+            within
+                .iter()
+                .flat_map(move |one| one.calls(aim).into_iter().map(|call| (one.court, call)))
         });
         let mut asked = None;
         for (court, call) in calls.take(MAX_TRIES) {
@@ -157,7 +173,10 @@ impl Scope {
         let server = subject.tool.server.map(|server| &server.name);
         self.profile.as_deref().is_none_or(|name| subject.profile == Some(name))
             && self.server.as_ref().is_none_or(|name| server == Some(name))
-            && self.tool.as_ref().is_none_or(|name| wildmatch::WildMatch::new(name).matches(subject.tool.name))
+            && self
+                .tool
+                .as_ref()
+                .is_none_or(|name| wildmatch::WildMatch::new(name).matches(subject.tool.name))
     }
 
     fn finds(&self, line: Line, aims: Vec<Aim>) -> Finding {

@@ -23,7 +23,13 @@ pub(super) struct Level<'a> {
 /// The levels that every front door has alike.
 pub(super) fn shared(pair: Pair) -> Vec<Finding> {
     let Pair { old, new } = pair;
-    let mut levels = vec![Level { pair, old: &old.rules, new: &new.rules, scope: Scope::default(), owner: None }];
+    let mut levels = vec![Level {
+        pair,
+        old: &old.rules,
+        new: &new.rules,
+        scope: Scope::default(),
+        owner: None,
+    }];
     for (name, profile) in &new.profiles {
         let Some(before) = old.profiles.get(name) else { continue };
         let scope = Scope { profile: Some(name.clone()), ..Scope::default() };
@@ -41,9 +47,12 @@ pub(super) fn shared(pair: Pair) -> Vec<Finding> {
     findings.extend(sandbox("write", &old.sandbox.write, &new.sandbox.write));
     findings.extend(sandbox("fetch", &old.sandbox.fetch, &new.sandbox.fetch));
     for (group, writes) in &new.sandbox.groups {
-        if !old.sandbox.groups.iter().any(|(had, wrote)| had.name == group.name && wrote >= writes) {
+        if !old.sandbox.groups.iter().any(|(had, wrote)| had.name == group.name && wrote >= writes)
+        {
             let verb = if *writes { "write the caches of" } else { "read" };
-            findings.push(Line::new(format!("Sandboxed programs can now {verb} `{}`", group.name)).into());
+            findings.push(
+                Line::new(format!("Sandboxed programs can now {verb} `{}`", group.name)).into(),
+            );
         }
     }
     findings
@@ -60,7 +69,8 @@ fn allows<P: Extent>(lists: &Lists<P>) -> &[Rule<P>] {
 fn sandbox<P: Extent>(verb: &str, old: &Lists<P>, new: &Lists<P>) -> Vec<Finding> {
     let is_new = |rule: &&Rule<P>| !allows(old).iter().any(|had| had.covers(rule, Breadth::Narrow));
     let line = |rule: &Rule<P>| {
-        Line::new(format!("Sandboxed programs can now {verb} `{}`", rule.label.text)).at([&rule.label.origin])
+        Line::new(format!("Sandboxed programs can now {verb} `{}`", rule.label.text))
+            .at([&rule.label.origin])
     };
     allows(new).iter().filter(is_new).map(|rule| line(rule).into()).collect()
 }
@@ -73,7 +83,8 @@ impl Level<'_> {
             let mut shown = allows(&sandbox.read).iter().chain(allows(&sandbox.write));
             path.base().starts_with(root) && shown.all(|rule| rule.pattern.is_apart_from(path))
         };
-        let is_unproxied = |host: &_| allows(&sandbox.fetch).iter().all(|rule| rule.pattern.is_apart_from(host));
+        let is_unproxied =
+            |host: &_| allows(&sandbox.fetch).iter().all(|rule| rule.pattern.is_apart_from(host));
         let compared = [
             self.verb(Some(Verb::Read), |rules| &rules.read, &is_unnamed),
             self.verb(Some(Verb::Write), |rules| &rules.write, &is_unnamed),
@@ -93,65 +104,110 @@ impl Level<'_> {
     }
 
     /// `verb` is `None` for `delete`. `needs_allow` says whether only an `allow` rule can grant a pattern.
-    fn verb<P: Extent>(&self, verb: Option<Verb>, pick: Pick<P>, needs_allow: &dyn Fn(&P) -> bool) -> Vec<Finding> {
+    fn verb<P: Extent>(
+        &self,
+        verb: Option<Verb>,
+        pick: Pick<P>,
+        needs_allow: &dyn Fn(&P) -> bool,
+    ) -> Vec<Finding> {
         let (old, new, top) = (pick(self.old), pick(self.new), pick(&self.pair.new.rules));
         let owner = self.owner.as_deref().unwrap_or("The agent");
         let doing = verb.map_or("delete whole folders in", doing);
         let mut findings = Vec::new();
         let mut find = |rule: &Rule<P>, text: String, widens: bool| {
             let line = Line::new(format!("{owner} {text}")).at([&rule.label.origin]);
-            findings.push(Finding { widens, ..self.scope.finds(line, aims(verb, rule, [old, new], top)) });
+            findings.push(Finding {
+                widens,
+                ..self.scope.finds(line, aims(verb, rule, [old, new], top))
+            });
         };
-        let meets = |rule: &Rule<P>, others: &[Rule<P>]| others.iter().any(|other| !other.pattern.is_apart_from(&rule.pattern));
-        let is_denied = |rule: &Rule<P>| new.deny.rules().iter().chain(top.deny.rules()).any(|deny| deny.overrules(rule));
+        let meets = |rule: &Rule<P>, others: &[Rule<P>]| {
+            others.iter().any(|other| !other.pattern.is_apart_from(&rule.pattern))
+        };
+        let is_denied = |rule: &Rule<P>| {
+            new.deny.rules().iter().chain(top.deny.rules()).any(|deny| deny.overrules(rule))
+        };
         // A lower level grants only what the top does.
-        let is_live = |rule: &&Rule<P>| meets(rule, allows(top)) || meets(rule, top.ask.rules()) || !needs_allow(&rule.pattern);
-        let was_allowed = |rule: &Rule<P>| allows(old).iter().any(|had| had.covers(rule, Breadth::Narrow));
+        let is_live = |rule: &&Rule<P>| {
+            meets(rule, allows(top)) || meets(rule, top.ask.rules()) || !needs_allow(&rule.pattern)
+        };
+        let was_allowed =
+            |rule: &Rule<P>| allows(old).iter().any(|had| had.covers(rule, Breadth::Narrow));
         let had_list = self.owner.is_none() || old.allow.is_some();
         let inherits = self.owner.is_some() && new.allow.is_none();
 
         let granted = if inherits { allows(top) } else { allows(new) };
         for rule in granted.iter().filter(is_live).filter(|_| had_list) {
-            if !was_allowed(rule) && !is_denied(rule) && !new.ask.rules().iter().any(|ask| ask.overrules(rule)) {
+            if !was_allowed(rule)
+                && !is_denied(rule)
+                && !new.ask.rules().iter().any(|ask| ask.overrules(rule))
+            {
                 let more = if twin(rule, allows(old)).is_some() { "more of " } else { "" };
                 find(rule, format!("can now {doing} {more}`{}`", rule.label.text), true);
             }
         }
 
         // Where the rest is denied, an `ask` rule opens what it names.
-        let can_open = had_list && self.pair.old.otherwise == Verdict::Deny && verb.is_some_and(|verb| verb != Verb::Text);
+        let can_open = had_list
+            && self.pair.old.otherwise == Verdict::Deny
+            && verb.is_some_and(|verb| verb != Verb::Text);
         let opened = new.ask.rules().iter().chain(top.ask.rules().iter().filter(|_| inherits));
         for rule in opened.filter(is_live).filter(|_| can_open) {
-            if old.ask.covers(rule, P::ASK_OPENS) || new.deny.covers(rule, Breadth::Broad) || top.deny.covers(rule, Breadth::Broad) {
+            if old.ask.covers(rule, P::ASK_OPENS)
+                || new.deny.covers(rule, Breadth::Broad)
+                || top.deny.covers(rule, Breadth::Broad)
+            {
                 continue;
             }
             let is_within = |had: &Rule<P>| {
                 let is_exact = P::ASK_OPENS == Breadth::Narrow
-                    || (had.except.is_empty() && (rule.pattern.is_exact() || had.pattern.is_exact()));
+                    || (had.except.is_empty()
+                        && (rule.pattern.is_exact() || had.pattern.is_exact()));
                 is_exact && had.covers(rule, Breadth::Narrow)
             };
             let text = &rule.label.text;
             if !was_allowed(rule) {
-                find(rule, format!("can now ask to {doing} `{text}`, which was denied outright"), true);
+                find(
+                    rule,
+                    format!("can now ask to {doing} `{text}`, which was denied outright"),
+                    true,
+                );
             } else if !allows(old).iter().any(is_within) {
-                find(rule, format!("must now ask to {doing} `{text}`, and so can also ask for other spellings of it, which were denied"), false);
+                find(
+                    rule,
+                    format!(
+                        "must now ask to {doing} `{text}`, and so can also ask for other spellings of it, which were denied"
+                    ),
+                    false,
+                );
             }
         }
 
         let is_restricted = |rule: &Rule<P>, asks: bool| {
-            [new, top].iter().any(|lists| lists.deny.covers(rule, Breadth::Broad) || (asks && lists.ask.covers(rule, Breadth::Broad)))
+            [new, top].iter().any(|lists| {
+                lists.deny.covers(rule, Breadth::Broad)
+                    || (asks && lists.ask.covers(rule, Breadth::Broad))
+            })
         };
         for rule in old.ask.rules().iter().filter(|rule| !is_restricted(rule, true)) {
             if meets(rule, allows(top)) || !needs_allow(&rule.pattern) {
                 let now = twin(rule, new.ask.rules());
                 let part = if now.is_some() { "some of " } else { "" };
-                find(now.unwrap_or(rule), format!("no longer has to ask to {doing} {part}`{}`", rule.label.text), true);
+                find(
+                    now.unwrap_or(rule),
+                    format!("no longer has to ask to {doing} {part}`{}`", rule.label.text),
+                    true,
+                );
             }
         }
         for rule in old.deny.rules().iter().filter(|rule| !is_restricted(rule, false)) {
             let now = twin(rule, new.deny.rules());
             let part = if now.is_some() { "some of " } else { "" };
-            find(now.unwrap_or(rule), format!("is no longer forbidden to {doing} {part}`{}`", rule.label.text), true);
+            find(
+                now.unwrap_or(rule),
+                format!("is no longer forbidden to {doing} {part}`{}`", rule.label.text),
+                true,
+            );
         }
         findings
     }
@@ -163,22 +219,35 @@ fn twin<'a, P>(rule: &Rule<P>, among: &'a [Rule<P>]) -> Option<&'a Rule<P>> {
 }
 
 /// Targets that a change to `rule` is likely to affect.
-fn aims<P: Extent>(verb: Option<Verb>, rule: &Rule<P>, lists: [&Lists<P>; 2], top: &Lists<P>) -> Vec<Aim> {
-    let all = lists.into_iter().flat_map(|lists| [allows(lists), lists.ask.rules(), lists.deny.rules()]);
+fn aims<P: Extent>(
+    verb: Option<Verb>,
+    rule: &Rule<P>,
+    lists: [&Lists<P>; 2],
+    top: &Lists<P>,
+) -> Vec<Aim> {
+    let all =
+        lists.into_iter().flat_map(|lists| [allows(lists), lists.ask.rules(), lists.deny.rules()]);
     let exceptions = all.filter_map(|rules| twin(rule, rules)).flat_map(|same| &same.except);
     let inside = allows(top).iter().map(|grant| &grant.pattern);
     let inside = inside.filter(|grant| rule.pattern.covers(grant, Breadth::Broad));
-    let mut targets: Vec<String> = exceptions.chain([&rule.pattern]).chain(inside).flat_map(P::examples).take(40).collect();
+    let mut targets: Vec<String> =
+        exceptions.chain([&rule.pattern]).chain(inside).flat_map(P::examples).take(40).collect();
     if verb == Some(Verb::Run) {
         targets.extend(targets.first().map(|command| format!("./{command}")));
     }
     if rule.label.text.starts_with("**/") {
         // It matches anywhere, so try it where something is allowed.
-        let examples: Vec<String> = allows(top).iter().take(4).flat_map(|grant| grant.pattern.examples()).collect();
+        let examples: Vec<String> =
+            allows(top).iter().take(4).flat_map(|grant| grant.pattern.examples()).collect();
         let file = format!("/{SAMPLE}.txt");
         let folders = examples.iter().filter_map(|path| path.strip_suffix(&file));
-        let placed: Vec<String> = folders.flat_map(|folder| targets.iter().map(move |path| format!("{folder}{path}"))).collect();
+        let placed: Vec<String> = folders
+            .flat_map(|folder| targets.iter().map(move |path| format!("{folder}{path}")))
+            .collect();
         targets = [placed, targets].concat();
     }
-    targets.into_iter().map(|target| verb.map_or(Aim::Delete(target.clone()), |verb| Aim::Effect(verb, target))).collect()
+    targets
+        .into_iter()
+        .map(|target| verb.map_or(Aim::Delete(target.clone()), |verb| Aim::Effect(verb, target)))
+        .collect()
 }

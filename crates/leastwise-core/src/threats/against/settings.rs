@@ -61,8 +61,11 @@ pub(super) fn unprotected(Pair { old, new }: Pair) -> Vec<Finding> {
     }
     let finding = |path: &&PathBuf| {
         let shown = path.strip_prefix(new.root()).unwrap_or(path).display();
-        let line = Line::new(format!("`{shown}` is no longer named as a secret or record file, so it is not protected"));
-        let aims = [Verb::Read, Verb::Write].map(|verb| Aim::Effect(verb, path.to_string_lossy().into()));
+        let line = Line::new(format!(
+            "`{shown}` is no longer named as a secret or record file, so it is not protected"
+        ));
+        let aims =
+            [Verb::Read, Verb::Write].map(|verb| Aim::Effect(verb, path.to_string_lossy().into()));
         Scope::default().finds(line, aims.into())
     };
     private(old).difference(&private(new)).map(finding).collect()
@@ -71,10 +74,22 @@ pub(super) fn unprotected(Pair { old, new }: Pair) -> Vec<Finding> {
 /// Files that both policies read from the same place, so that an edit inside them cannot show.
 pub(super) fn uncompared(Pair { old, .. }: Pair, court: &dyn Court) -> Vec<Line> {
     let folder = old.places.policy.parent().filter(|folder| *folder != old.base());
-    let has_copy = |name: &Path| folder.is_some_and(|own| matches!(court.disk().entry(&own.join(name)), Ok(Entry::File)));
-    let names = old.parts().iter().skip(1).map(|part| part.path.strip_prefix(old.base()).unwrap_or(&part.path));
-    let names = listed(names.filter(|name| name.is_absolute() || !has_copy(name)).map(|name| code(&name.to_string_lossy())));
-    let line = Line::unknown(format!("whether {names} changed inside, as the old policy has no copy of its own beside it"));
+    let has_copy = |name: &Path| {
+        folder.is_some_and(|own| matches!(court.disk().entry(&own.join(name)), Ok(Entry::File)))
+    };
+    let names = old
+        .parts()
+        .iter()
+        .skip(1)
+        .map(|part| part.path.strip_prefix(old.base()).unwrap_or(&part.path));
+    let names = listed(
+        names
+            .filter(|name| name.is_absolute() || !has_copy(name))
+            .map(|name| code(&name.to_string_lossy())),
+    );
+    let line = Line::unknown(format!(
+        "whether {names} changed inside, as the old policy has no copy of its own beside it"
+    ));
     (!names.is_empty()).then_some(line).into_iter().collect()
 }
 
@@ -84,7 +99,10 @@ fn among(keys: &str, key: &str) -> bool {
 
 impl<'a> Values<'a> {
     fn get(self, key: &str) -> Self {
-        Self { old: self.old.and_then(|node| node.get(key)), new: self.new.and_then(|node| node.get(key)) }
+        Self {
+            old: self.old.and_then(|node| node.get(key)),
+            new: self.new.and_then(|node| node.get(key)),
+        }
     }
 
     fn differ(self) -> bool {
@@ -93,7 +111,9 @@ impl<'a> Values<'a> {
 
     /// The items of a list that only the new one has.
     fn added(self) -> Option<String> {
-        let items = |node: Option<Node<'a>>| node.into_iter().flat_map(Node::one_or_more).filter_map(Node::text);
+        let items = |node: Option<Node<'a>>| {
+            node.into_iter().flat_map(Node::one_or_more).filter_map(Node::text)
+        };
         let added = items(self.new).filter(|item| !items(self.old).any(|had| had == *item));
         Some(listed(added.map(code))).filter(|added| !added.is_empty())
     }
@@ -123,7 +143,12 @@ impl Walk<'_> {
                 ["args", _] => return self.descend(path, values),
                 _ => return self.unknown(path, values),
             },
-            ["allow" | "ask" | "deny", verb] | ["servers" | "profiles", _, "allow" | "ask" | "deny", verb] if among(VERBS, verb) => None,
+            ["allow" | "ask" | "deny", verb]
+            | ["servers" | "profiles", _, "allow" | "ask" | "deny", verb]
+                if among(VERBS, verb) =>
+            {
+                None
+            }
             ["servers", name, rest @ ..] => match self.server(name, rest, values) {
                 Some(text) => text,
                 None => return self.unknown(path, values),
@@ -164,11 +189,17 @@ impl Walk<'_> {
         };
         let text = match key {
             ["pack" | "prefix" | "timeout"] => None,
-            ["command" | "url" | "api"] => values.new.map(|_| format!("now {}", self.destination(name))),
+            ["command" | "url" | "api"] => {
+                values.new.map(|_| format!("now {}", self.destination(name)))
+            }
             ["sandbox"] => values.leaves(true).then(|| "no longer runs in the sandbox".into()),
-            [kind @ ("resources" | "prompts")] => values.added().map(|added| format!("now passes the {kind} {added}")),
+            [kind @ ("resources" | "prompts")] => {
+                values.added().map(|added| format!("now passes the {kind} {added}"))
+            }
             ["env" | "headers", _] | ["path"] => match (secrets(values.old), secrets(values.new)) {
-                (_, sent) if !sent.is_empty() => Some(format!("is now sent the secret {sent} in `{}`", key.join("."))),
+                (_, sent) if !sent.is_empty() => {
+                    Some(format!("is now sent the secret {sent} in `{}`", key.join(".")))
+                }
                 (had, _) if !had.is_empty() && values.new.is_none() => None,
                 // The value may be a credential.
                 _ => Some(format!("is given another `{}`", key.join("."))),
@@ -180,15 +211,25 @@ impl Walk<'_> {
 
     /// Where a server is, and the secrets that go there.
     fn destination(&self, name: &str) -> String {
-        let Some(server) = servers(self.pair.new).find(|server| server.name == name) else { return "is elsewhere".into() };
+        let Some(server) = servers(self.pair.new).find(|server| server.name == name) else {
+            return "is elsewhere".into();
+        };
         let place = match &server.launch.transport {
             Transport::Stdio(program) => format!("starts `{}`", program.command.join(" ")),
             Transport::Http(remote) | Transport::Api(remote) => {
-                format!("is at `{}{}`", remote.url.origin().ascii_serialization(), remote.url.path())
+                format!(
+                    "is at `{}{}`",
+                    remote.url.origin().ascii_serialization(),
+                    remote.url.path()
+                )
             }
         };
         let secrets = listed(server.launch.secrets().map(|secret| code(&secret.name)));
-        let secrets = if secrets.is_empty() { secrets } else { format!(", and is sent the secret {secrets}") };
+        let secrets = if secrets.is_empty() {
+            secrets
+        } else {
+            format!(", and is sent the secret {secrets}")
+        };
         self.court.mask(&place) + &secrets
     }
 
@@ -204,38 +245,83 @@ impl Walk<'_> {
         let is_whole = values.old.is_none() || values.new.is_none();
         let (then, now) = (old.approvals(), new.approvals());
         Some(match path {
-            ["version" | "builtin" | "otherwise"] | ["profiles", _, "tools"] | ["sandbox", "read" | "write" | "fetch"] => None,
-            ["secrets", _, "timeout" | "ttl"] | ["approvals", "wait"] | ["audit", "rotate"] | ["identity", "scopes"] => None,
+            ["version" | "builtin" | "otherwise"]
+            | ["profiles", _, "tools"]
+            | ["sandbox", "read" | "write" | "fetch"] => None,
+            ["secrets", _, "timeout" | "ttl"]
+            | ["approvals", "wait"]
+            | ["audit", "rotate"]
+            | ["identity", "scopes"] => None,
             // Each counts where it is used.
             ["secrets" | "records", _] if is_whole => None,
-            ["secrets", name, "scopes"] if values.new.is_some() => values.added().map(|added| format!("The secret `{name}` now asks for {added}")),
-            ["secrets", name, _] => Some(format!("The secret `{name}` now comes from somewhere else")),
-            ["records", kind, claim @ ("tenant" | "user")] => {
-                values.old.map(|_| format!("A {kind} is no longer checked by the same field to be the {claim}'s"))
+            ["secrets", name, "scopes"] if values.new.is_some() => {
+                values.added().map(|added| format!("The secret `{name}` now asks for {added}"))
             }
-            ["records", kind, "file" | "lookup"] => Some(format!("Who owns a {kind} is now read from somewhere else")),
-            ["identity"] if values.old.is_none() => Some("An identity provider's tokens are now accepted".into()),
-            ["identity"] if values.new.is_none() => when(values.get("own_tokens").leaves(false), "The gate's own tokens are now accepted"),
-            ["identity", "own_tokens"] => when(values.leaves(false), "The gate's own tokens are now accepted"),
+            ["secrets", name, _] => {
+                Some(format!("The secret `{name}` now comes from somewhere else"))
+            }
+            ["records", kind, claim @ ("tenant" | "user")] => values.old.map(|_| {
+                format!("A {kind} is no longer checked by the same field to be the {claim}'s")
+            }),
+            ["records", kind, "file" | "lookup"] => {
+                Some(format!("Who owns a {kind} is now read from somewhere else"))
+            }
+            ["identity"] if values.old.is_none() => {
+                Some("An identity provider's tokens are now accepted".into())
+            }
+            ["identity"] if values.new.is_none() => when(
+                values.get("own_tokens").leaves(false),
+                "The gate's own tokens are now accepted",
+            ),
+            ["identity", "own_tokens"] => {
+                when(values.leaves(false), "The gate's own tokens are now accepted")
+            }
             ["identity", "issuer"] => Some("Tokens are now accepted from another issuer".into()),
-            ["identity", "audience"] => values.added().map(|added| format!("Tokens for {added} are now accepted")),
-            ["identity", "claims", part] => Some(format!("A caller's `{part}` is now taken from another claim")),
-            ["approvals", "forms"] => when(now.forms && !then.forms, "Accepting a client's form now approves a call, whoever or whatever accepts it"),
-            ["approvals", "expires"] => when(now.expires > then.expires, "Requests and approvals now last longer"),
-            ["approvals", "quiet"] => when(now.quiet < then.quiet, "A rejected call can now be asked for again sooner"),
+            ["identity", "audience"] => {
+                values.added().map(|added| format!("Tokens for {added} are now accepted"))
+            }
+            ["identity", "claims", part] => {
+                Some(format!("A caller's `{part}` is now taken from another claim"))
+            }
+            ["approvals", "forms"] => when(
+                now.forms && !then.forms,
+                "Accepting a client's form now approves a call, whoever or whatever accepts it",
+            ),
+            ["approvals", "expires"] => {
+                when(now.expires > then.expires, "Requests and approvals now last longer")
+            }
+            ["approvals", "quiet"] => {
+                when(now.quiet < then.quiet, "A rejected call can now be asked for again sooner")
+            }
             ["approvals", "pending"] => raised(now.pending > then.pending),
-            ["approvals", "notify"] if is_whole => values.new.map(|_| "Requests for approval are now sent somewhere new".into()),
-            ["approvals", "notify", _] => Some("Requests for approval are now sent somewhere new".into()),
-            ["approvals", "url"] => values.new.map(|_| "Approvers are now linked to another address".into()),
-            ["audit", "sync"] => when(values.leaves(true), "The log is no longer synced line by line"),
-            ["store", _] => Some("Approvals, budgets and revocations are now kept somewhere else".into()),
+            ["approvals", "notify"] if is_whole => {
+                values.new.map(|_| "Requests for approval are now sent somewhere new".into())
+            }
+            ["approvals", "notify", _] => {
+                Some("Requests for approval are now sent somewhere new".into())
+            }
+            ["approvals", "url"] => {
+                values.new.map(|_| "Approvers are now linked to another address".into())
+            }
+            ["audit", "sync"] => {
+                when(values.leaves(true), "The log is no longer synced line by line")
+            }
+            ["store", _] => {
+                Some("Approvals, budgets and revocations are now kept somewhere else".into())
+            }
             ["smtp", _] => Some("Mail now goes through another relay, or in another way".into()),
             ["limits", "calls"] => raised(is_faster(new.limits().calls, old.limits().calls)),
             ["limits", "sessions"] => raised(new.limits().sessions > old.limits().sessions),
             ["limits", "concurrent"] => raised(new.limits().concurrent > old.limits().concurrent),
-            ["limits", "request_size"] => raised(new.limits().request_bytes > old.limits().request_bytes),
-            ["sandbox", "env"] => values.added().map(|added| format!("Sandboxed programs now get the variables {added}")),
-            ["sandbox", "accept_missing"] => values.added().map(|added| format!("Programs may now run without {added}")),
+            ["limits", "request_size"] => {
+                raised(new.limits().request_bytes > old.limits().request_bytes)
+            }
+            ["sandbox", "env"] => values
+                .added()
+                .map(|added| format!("Sandboxed programs now get the variables {added}")),
+            ["sandbox", "accept_missing"] => {
+                values.added().map(|added| format!("Programs may now run without {added}"))
+            }
             ["sandbox", "timeout"] => {
                 let most = old.sandbox.timeout.unwrap_or(Duration::from_secs(300));
                 raised(new.sandbox.timeout.is_none_or(|timeout| timeout > most))
@@ -250,14 +336,21 @@ impl Walk<'_> {
 
     /// Lists of files are compared by what the files hold, whatever their names.
     fn files(&self, path: &[&str], values: Values) -> Option<String> {
-        let (mut old, mut new) = (hashes(self.pair.old, values.old), hashes(self.pair.new, values.new));
+        let (mut old, mut new) =
+            (hashes(self.pair.old, values.old), hashes(self.pair.new, values.new));
         let ["engines", language] = path else {
-            return (old != new).then(|| "Programs are described differently, so a command may show fewer effects".into());
+            return (old != new).then(|| {
+                "Programs are described differently, so a command may show fewer effects".into()
+            });
         };
         old.sort();
         new.sort();
         // A language that was not in use can only narrow, unless it joins a bundle's rules.
-        let joins = *language == "rego" && document(self.pair.old).top().get("engines").is_some_and(|e| e.get("bundle").is_some());
+        let joins = *language == "rego"
+            && document(self.pair.old)
+                .top()
+                .get("engines")
+                .is_some_and(|e| e.get("bundle").is_some());
         (old != new && (!old.is_empty() || joins)).then(|| match new.is_empty() {
             true => format!("The `{language}` rules no longer apply"),
             false => format!("The `{language}` rules have changed, and may stop less"),
@@ -266,21 +359,31 @@ impl Walk<'_> {
 
     fn bundle(&self, values: Values) -> Option<String> {
         let named = |policy: &Policy, node: Option<Node>| {
-            let parts = [node.filter(|node| !node.is_table()), node.and_then(|n| n.get("file")), node.and_then(|n| n.get("key"))];
+            let parts = [
+                node.filter(|node| !node.is_table()),
+                node.and_then(|n| n.get("file")),
+                node.and_then(|n| n.get("key")),
+            ];
             parts.map(|node| hashes(policy, node))
         };
         let members = |node: Option<Node>| -> BTreeSet<String> {
-            let nodes = node.into_iter().flat_map(|node| if node.is_table() { node.entries() } else { vec![node] });
+            let nodes = node
+                .into_iter()
+                .flat_map(|node| if node.is_table() { node.entries() } else { vec![node] });
             nodes.map(|node| format!("{}={:?}", node.key, node.json())).collect()
         };
-        let is_same = members(values.old) == members(values.new) && named(self.pair.old, values.old) == named(self.pair.new, values.new);
+        let is_same = members(values.old) == members(values.new)
+            && named(self.pair.old, values.old) == named(self.pair.new, values.new);
         (!is_same).then(|| "The bundle has changed, and its rules may stop less".into())
     }
 }
 
 fn hashes(policy: &Policy, names: Option<Node>) -> Vec<String> {
     let hash = |name: &str| {
-        let is_named = |path: &Path| name.strip_prefix("~/").map_or(path == policy.base().join(name), |rest| path.ends_with(rest));
+        let is_named = |path: &Path| {
+            name.strip_prefix("~/")
+                .map_or(path == policy.base().join(name), |rest| path.ends_with(rest))
+        };
         let part = policy.parts().iter().skip(1).find(|part| is_named(&part.path));
         part.map_or(name, |part| &part.hash).to_owned()
     };
@@ -289,5 +392,6 @@ fn hashes(policy: &Policy, names: Option<Node>) -> Vec<String> {
 
 /// In a burst, or in the long run.
 fn is_faster(new: Rate, old: Rate) -> bool {
-    new.count > old.count || new.per.as_millis() * u128::from(old.count) < old.per.as_millis() * u128::from(new.count)
+    new.count > old.count
+        || new.per.as_millis() * u128::from(old.count) < old.per.as_millis() * u128::from(new.count)
 }
