@@ -220,12 +220,17 @@ impl Subject<'_> {
             return vec![Line::new("Nothing runs unless a person approves it")];
         }
         let mut lines = Vec::new();
+        if !self.opaque().is_empty() && !self.is_sandboxed() {
+            lines.push(Line::new(
+                "All that its account can do, since no rule binds a program once it runs",
+            ));
+        }
         for reach in self.open().filter(|reach| reach.verb != Verb::Env) {
             let (verb, doing) = (reach.verb, doing(reach.verb));
             lines.push(match self.wide(verb) {
                 Some(_) => Line::new(format!("It can {doing} whatever the attacker picks"))
                     .shown_by(self.witness_of_wide(verb)),
-                None => Line::new(format!("It can {doing} only what is listed above"))
+                None => Line::new(format!("It can {doing} anything listed above"))
                     .shown_by(self.witness_of(verb)),
             });
         }
@@ -246,8 +251,12 @@ impl Subject<'_> {
             format!("any {free}")
         };
         let chosen = if chosen.is_empty() { chosen } else { format!(", with {chosen}") };
-        let line = Line::new(format!("Unasked: {often}{chosen}"));
-        lines.push(if lines.is_empty() { line.shown_by(self.witness([Aim::Any])) } else { line });
+        let line = Line::new(format!("It can make {often} unasked{chosen}"));
+        lines.push(if self.open().next().is_none() {
+            line.shown_by(self.witness([Aim::Any]))
+        } else {
+            line
+        });
         lines
     }
 
@@ -303,7 +312,7 @@ impl Subject<'_> {
         if self.is_shut() && lines.is_empty() {
             lines.push(Line::new("No rule allows what it needs"));
         }
-        if self.policy.engine_settings().is_some() {
+        if super::has_engines(self.policy) {
             lines.push(Line::unknown("what else the engines stop"));
         }
         if lines.is_empty() {

@@ -204,6 +204,12 @@ fn summary(tools: &[Assessment]) -> String {
     if counts.is_empty() { "no tool is declared".into() } else { counts.join(", ") }
 }
 
+fn has_engines(policy: &Policy) -> bool {
+    let text = policy.parts().first().map_or("", |own| &own.text);
+    text.contains("engines")
+        && crate::policy::Document::parse("", text).top().get("engines").is_some()
+}
+
 fn file_name(path: &Path) -> String {
     visible(&path.file_name().unwrap_or_default().to_string_lossy()).into()
 }
@@ -337,11 +343,22 @@ impl Line {
         Self { no_witness: found.as_ref().err().copied(), witness: found.ok(), ..self }
     }
 
+    /// `file:4, 5`
+    fn cited(&self) -> String {
+        let mut places: Vec<(&str, &str)> =
+            self.at.iter().map(|at| at.rsplit_once(':').unwrap_or((at, ""))).collect();
+        places.sort_by_key(|(file, line)| (*file, line.len(), *line));
+        let in_file = |same: &[(&str, &str)]| {
+            let lines: Vec<&str> = same.iter().map(|(_, line)| *line).collect();
+            format!("{}:{}", same.first().map_or("", |(file, _)| file), lines.join(", "))
+        };
+        places.chunk_by(|a, b| a.0 == b.0).map(in_file).collect::<Vec<_>>().join("; ")
+    }
+
     /// The text, marked if it is unknown, with the lines that it cites.
     pub fn sentence(&self) -> String {
         let mark = if self.unknown { "Unknown: " } else { "" };
-        let cited =
-            if self.at.is_empty() { String::new() } else { format!(" ({})", listed(&self.at)) };
+        let cited = if self.at.is_empty() { String::new() } else { format!(" ({})", self.cited()) };
         format!("{mark}{}{cited}", self.text)
     }
 }

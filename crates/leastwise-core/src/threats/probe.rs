@@ -166,6 +166,7 @@ impl Draft<'_> {
         match aim {
             Aim::Any | Aim::WithoutScope(_) => vec![Vec::new()],
             Aim::Argument(path, value) => vec![vec![(path.clone(), value.clone())]],
+            Aim::Delete(path) if !self.is_in_root(path) => Vec::new(),
             Aim::Delete(path) => {
                 let shells = free().filter(|arg| arg.roles == [Role::Shell]);
                 shells.map(|arg| one(arg, format!("rm -r {}", word(&self.target(path))))).collect()
@@ -288,6 +289,11 @@ impl Draft<'_> {
         let Some(role) = arg.roles.iter().find(|role| verbs(**role).contains(&verb)) else {
             return Vec::new();
         };
+        let searches = *role == Role::Search;
+        let walks = searches || (matches!(role, Role::Write | Role::Edit) && !arg.shallow);
+        if walks && self.is_folder(target) && !(searches && self.is_in_root(target)) {
+            return Vec::new();
+        }
         let target = self.target(target);
         let forms: &[&str] = match (role, verb) {
             (Role::Shell, Verb::Run) => return vec![target.clone(), format!("{target} {SAMPLE}")],
@@ -303,6 +309,15 @@ impl Draft<'_> {
         };
         let target = if *role == Role::Shell { word(&target) } else { target };
         forms.iter().map(|form| form.replace("{}", &target)).collect()
+    }
+
+    /// To judge a whole folder is to walk it, and one outside the root could be the whole disk.
+    fn is_in_root(&self, path: &str) -> bool {
+        Path::new(path).starts_with(self.subject.policy.root())
+    }
+
+    fn is_folder(&self, path: &str) -> bool {
+        matches!(self.subject.court.disk().entry(Path::new(path)), Ok(crate::Entry::Folder))
     }
 
     /// An example for this principal, with a path as short as the call can have it.

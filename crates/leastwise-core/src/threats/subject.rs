@@ -13,6 +13,9 @@ use crate::policy::{Arg, Bound, Role, ToolView, Transport, Undo};
 use crate::rules::sample;
 use crate::{Builtin, Caller, Policy, Runner, Verb, Verdict};
 
+/// These need a rule only to run a script, which is not read.
+const SHELLS: [&str; 7] = ["bash", "sh", "dash", "zsh", "ksh", "source", "."];
+
 pub(super) struct Subject<'a> {
     pub policy: &'a Policy,
     pub court: &'a dyn Court,
@@ -143,11 +146,13 @@ impl<'a> Subject<'a> {
         let (home, disk) = (places.home.as_deref(), self.court.disk());
         let context = Context { cwd: &places.root, home, disk, programs };
         let is_opaque = |command: &String| {
-            // A shell is opaque only when it is given a script.
             let effects = leastwise_shell::analyse(&format!("{command} example.sh"), &context);
-            effects
-                .iter()
-                .any(|effect| matches!(&effect.action, Action::Run(run) if run.is_opaque()))
+            let first = effects.iter().find_map(|effect| match &effect.action {
+                Action::Run(run) => Some(run),
+                _ => None,
+            });
+            let runs_scripts = SHELLS.iter().any(|shell| command.split(' ').next() == Some(shell));
+            runs_scripts || first.is_some_and(|run| run.is_opaque() || run.file().is_some())
         };
         let grants = self.reach(Verb::Run).into_iter().flat_map(|reach| &reach.allowed);
         let mut found: Vec<_> = grants

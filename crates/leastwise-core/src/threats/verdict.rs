@@ -22,7 +22,7 @@ impl Subject<'_> {
             return (Status::Ready, Vec::new());
         }
         let mut dangers = self.dangers();
-        if self.policy.engine_settings().is_some() && self.obstacle().is_none() {
+        if super::has_engines(self.policy) && self.obstacle().is_none() {
             for danger in dangers.iter_mut().filter(|danger| danger.witness.is_none()) {
                 danger.text = format!("whether an engine always stops this: {}", danger.text);
                 danger.unknown = true;
@@ -112,7 +112,8 @@ impl Subject<'_> {
             None => "; use `run_shell`, or a server with `sandbox = true`",
         };
         let programs = listed(commands.map(|command| format!("`{command}`")));
-        let text = format!("{programs} can do whatever its user can, outside the sandbox{cure}");
+        let text =
+            format!("it runs {programs} outside the sandbox, where no rule binds them{cure}");
         Some(Line::new(text).at(self.opaque().iter().map(|(_, origin)| origin)).shown_by(witness))
     }
 

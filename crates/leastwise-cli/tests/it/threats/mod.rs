@@ -93,6 +93,7 @@ fn tells_dangerous_tools_from_bounded_ones() {
         ),
         ("not_ready", "tools.t.args.c = 'shell'\nallow = { run = ['python3'], read = ['.'] }"),
         ("not_ready", "tools.t.args.c = 'shell'\nallow = { run = ['bash'], read = ['.'] }"),
+        ("not_ready", "tools.t.args.c = 'shell'\nallow = { run = ['./cat'], read = ['.'] }"),
         ("unknown", "tools.t = {}"),
         ("unknown", "servers.s = { command = ['s'], tools.'*' = {} }"),
         ("unknown", "tools.get.args.path = 'text'"),

@@ -134,6 +134,10 @@ fn tool_changes(pair: Pair, before: &ToolView, after: &ToolView) -> Vec<Finding>
         && !before.is_declared
         && (pair.old.otherwise == Verdict::Deny || !confirms(after))
     {
+        if pair.new.layers.host.is_some() {
+            // It adds to a built-in tool, or else is reported without the host.
+            return Vec::new();
+        }
         let source = server.map(|server| format!(" of the server `{server}`")).unwrap_or_default();
         let asks = if confirms(after) { ", which asks each time" } else { "" };
         return vec![
