@@ -21,8 +21,8 @@ impl Pattern for RunPattern {
 }
 
 impl Extent for RunPattern {
-    fn covers(&self, other: &Self, breadth: Breadth) -> bool {
-        RunPattern::covers(self, other, breadth)
+    fn covers(&self, other: &Self, _: Breadth) -> bool {
+        RunPattern::covers(self, other)
     }
 
     fn is_apart_from(&self, other: &Self) -> bool {

@@ -15,7 +15,7 @@ pub(super) fn assess(subject: &Subject, all: &[Subject]) -> Assessment {
         tool: subject.title(),
         profile: subject.profile.map(|name| Line::new(name).text),
         status,
-        why,
+        why: why.into_iter().map(Line::capitalised).collect(),
         who: vec![subject.who(all)],
         reach: subject.touches(),
         permissions: subject.permissions(),
@@ -227,11 +227,20 @@ impl Subject<'_> {
         }
         for reach in self.open().filter(|reach| reach.verb != Verb::Env) {
             let (verb, doing) = (reach.verb, doing(reach.verb));
-            lines.push(match self.wide(verb) {
+            let line = match self.wide(verb) {
                 Some(_) => Line::new(format!("It can {doing} whatever the attacker picks"))
                     .shown_by(self.witness_of_wide(verb)),
                 None => Line::new(format!("It can {doing} anything listed above"))
                     .shown_by(self.witness_of(verb)),
+            };
+            // A command does these only through a program, which must be allowed as well.
+            let needs_program = self.reach(Verb::Run).is_some()
+                && (verb == Verb::Push || (verb == Verb::Fetch && self.opaque().is_empty()));
+            lines.push(match line.witness {
+                None if needs_program => Line::unknown(format!(
+                    "whether it has a program that can {doing} what is listed above; none was found"
+                )),
+                _ => line,
             });
         }
         let budgets: Vec<&Budget> =

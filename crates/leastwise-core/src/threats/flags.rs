@@ -41,7 +41,7 @@ pub(super) fn raise(subjects: &[Subject]) -> Vec<Flag> {
     ];
     let mut seen = BTreeSet::new();
     let flags = kinds.into_iter().flat_map(|(kind, title, lines): (_, _, Vec<Line>)| {
-        lines.into_iter().map(move |line| Flag { kind, title, line })
+        lines.into_iter().map(move |line| Flag { kind, title, line: line.capitalised() })
     });
     flags.filter(|flag| seen.insert(flag.line.sentence())).collect()
 }

@@ -339,6 +339,14 @@ impl Line {
         self
     }
 
+    /// For a clause that comes to stand alone.
+    fn capitalised(mut self) -> Self {
+        if let Some(first) = self.text.get_mut(..1).filter(|_| !self.unknown) {
+            first.make_ascii_uppercase();
+        }
+        self
+    }
+
     fn shown_by(self, found: Result<Witness, &'static str>) -> Self {
         Self { no_witness: found.as_ref().err().copied(), witness: found.ok(), ..self }
     }

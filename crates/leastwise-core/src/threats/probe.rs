@@ -50,7 +50,10 @@ impl Subject<'_> {
     }
 
     pub fn witness_of(&self, verb: Verb) -> Result<Witness, &'static str> {
-        let examples = self.reach(verb).map(|reach| reach.examples()).unwrap_or_default();
+        let mut examples = self.reach(verb).map(|reach| reach.examples()).unwrap_or_default();
+        // An argument that is read may be written too.
+        let written = self.reach(Verb::Write).filter(|_| verb == Verb::Read);
+        examples.extend(written.into_iter().flat_map(|reach| reach.examples()));
         self.witness(examples.into_iter().map(|target| Aim::Effect(verb, target.into())))
     }
 
@@ -223,6 +226,7 @@ impl Draft<'_> {
                 Some(Role::Email) => !has(&|other| other.roles == [Role::Email]),
                 _ if arg.carries_effects() => is_full || !has(&Arg::carries_effects),
                 Some(Role::Text | Role::Line) => is_full && arg.limits.is_empty(),
+                Some(Role::Number) => is_full && !arg.origin.starts_with("pack "),
                 _ => false,
             };
             if is_wanted && !is_filled && !is_outer && !is_set(&values, arg) {
@@ -274,7 +278,7 @@ impl Draft<'_> {
             choices.extend(spelled.map(Json::from));
         }
         match arg.roles.first() {
-            Some(Role::Number) => choices.push(1.into()),
+            Some(Role::Number) => choices.extend([1_000_000_i64, 1].map(Json::from)),
             Some(Role::Boolean) => choices.push(true.into()),
             _ if bounds.is_empty() && is_text(arg) => choices.push(SAMPLE.into()),
             _ if !bounds.is_empty() => choices.extend(WORDS.map(Json::from)),

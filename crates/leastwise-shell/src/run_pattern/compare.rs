@@ -1,6 +1,6 @@
 //! Comparing `run` patterns with each other, and spelling commands that they match.
 
-use super::{Breadth, RunPattern};
+use super::RunPattern;
 use crate::Programs;
 use crate::invocation::Flag;
 
@@ -10,14 +10,14 @@ impl RunPattern {
         self.wanted.name == "*" && self.wanted.operands.is_empty() && self.wanted.flags.is_empty()
     }
 
-    /// Whether it surely matches all that `other` does.
-    pub fn covers(&self, other: &Self, breadth: Breadth) -> bool {
+    /// Whether it surely matches all that `other` does, at either breadth.
+    pub fn covers(&self, other: &Self) -> bool {
         match (&self.group, &other.group) {
             _ if self.is_any() => true,
             (Some(own), Some(inner)) if own.members == inner.members => true,
-            (_, Some(_)) => other.members(None).all(|member| self.covers(&member, breadth)),
+            (_, Some(_)) => other.members(None).all(|member| self.covers(&member)),
             (Some(_), None) => {
-                self.members(Some(other.wanted.program())).any(|own| own.covers(other, breadth))
+                self.members(Some(other.wanted.program())).any(|own| own.covers(other))
             }
             (None, None) => {
                 let (own, inner) = (&self.wanted, &other.wanted);

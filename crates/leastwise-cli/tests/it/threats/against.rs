@@ -154,3 +154,13 @@ fn a_missing_or_faulty_old_policy_is_bad_usage() {
         assert!(ran.code == 2 && ran.err.contains(said), "{}", ran.err);
     }
 }
+
+#[test]
+fn a_key_with_no_comparison_of_its_own_widens_either_way() {
+    let server = |is_apart| format!("servers.s = {{ command = ['s'], standalone = {is_apart} }}");
+    for from in [false, true] {
+        let (code, found) = changes(&server(from), &server(!from));
+        let said = "`servers.s.standalone` has changed, which may grant more";
+        assert_eq!((code, &found[0]["text"]), (1, &said.into()));
+    }
+}
