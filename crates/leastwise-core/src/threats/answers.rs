@@ -321,7 +321,12 @@ impl Subject<'_> {
         if self.is_shut() && lines.is_empty() {
             lines.push(Line::new("No rule allows what it needs"));
         }
-        if super::has_engines(self.policy) {
+        if self.policy.flow().is_some() && !self.only_reads() {
+            lines.push(Line::unknown(
+                "which calls `[flow]` asks about, as that depends on the conversation",
+            ));
+        }
+        if self.policy.engine_settings().is_some() {
             lines.push(Line::unknown("what else the engines stop"));
         }
         if lines.is_empty() {

@@ -156,7 +156,7 @@ fn way_out(subject: &Subject) -> Option<(Line, Result<Witness, &'static str>)> {
 
 pub(super) fn unknowns(policy: &Policy) -> Vec<Line> {
     let mut texts = Vec::new();
-    if super::has_engines(policy) {
+    if policy.engine_settings().is_some() {
         texts.push("how far the engines narrow this. The limits shown are the TOML's; each witness passed the engines too".into());
     }
     if let Some(host) = policy.layers.host {

@@ -204,12 +204,6 @@ fn summary(tools: &[Assessment]) -> String {
     if counts.is_empty() { "no tool is declared".into() } else { counts.join(", ") }
 }
 
-fn has_engines(policy: &Policy) -> bool {
-    let text = policy.parts().first().map_or("", |own| &own.text);
-    text.contains("engines")
-        && crate::policy::Document::parse("", text).top().get("engines").is_some()
-}
-
 fn file_name(path: &Path) -> String {
     visible(&path.file_name().unwrap_or_default().to_string_lossy()).into()
 }

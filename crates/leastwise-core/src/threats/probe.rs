@@ -87,7 +87,8 @@ impl Subject<'_> {
         if let Aim::WithoutScope(scope) = aim {
             principal.scopes.retain(|held| held != scope);
         }
-        let caller = Caller { principal, profile: self.profile.map(Into::into), token: None };
+        let caller =
+            Caller { principal, profile: self.profile.map(Into::into), ..Caller::default() };
         let draft = Draft { subject: self, principal: &caller.principal, records };
         let mut all: Vec<Object> = Vec::new();
         for (round, is_full) in (0..ROUNDS).flat_map(|round| [(round, true), (round, false)]) {

@@ -9,6 +9,7 @@ use super::names::{self, Deed};
 use super::reach::Reach;
 use super::{Court, Line};
 use crate::decision::Origin;
+use crate::flow::Act;
 use crate::policy::{Arg, Bound, Role, ToolView, Transport, Undo};
 use crate::rules::sample;
 use crate::{Builtin, Caller, Policy, Runner, Verb, Verdict};
@@ -217,8 +218,16 @@ impl<'a> Subject<'a> {
         self.tool.entries.iter().find_map(|entry| Some(entry.route.as_ref()?.method))
     }
 
-    /// What it does, by its HTTP method or else by its name.
+    /// What it does, by its `does`, or else by its HTTP method and its name.
     pub fn deed(&self) -> Option<Deed> {
+        if let Some(act) = self.tool.entries.iter().find_map(|entry| entry.marks.does) {
+            return Some(match act {
+                Act::Read => Deed::Reads,
+                Act::Write => Deed::Changes,
+                Act::Send => Deed::Sends,
+                Act::Guarded => Deed::Destroys,
+            });
+        }
         let prefix = self.tool.server.map_or("", |server| &server.prefix);
         let named = names::deed(self.tool.name.strip_prefix(prefix).unwrap_or(self.tool.name));
         match self.method() {

@@ -22,9 +22,11 @@ impl Subject<'_> {
             return (Status::Ready, Vec::new());
         }
         let mut dangers = self.dangers();
-        if super::has_engines(self.policy) && self.obstacle().is_none() {
+        let engine = self.policy.engine_settings().map(|_| "an engine");
+        let guard = engine.or(self.policy.flow().map(|_| "`[flow]`"));
+        if let Some(guard) = guard.filter(|_| self.obstacle().is_none()) {
             for danger in dangers.iter_mut().filter(|danger| danger.witness.is_none()) {
-                danger.text = format!("whether an engine always stops this: {}", danger.text);
+                danger.text = format!("whether {guard} always stops this: {}", danger.text);
                 danger.unknown = true;
             }
         }
@@ -88,7 +90,7 @@ impl Subject<'_> {
             (None, Some(Deed::Sends | Deed::Destroys))
                 if !self.is_shipped() && !self.only_reads() =>
             {
-                Some("by its name it does what is hard to take back, with no `undo` stated")
+                Some("it seems to send, spend or delete, with no `undo` stated")
             }
             _ => None,
         };

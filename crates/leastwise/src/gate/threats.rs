@@ -68,7 +68,7 @@ impl<'a> Hearing<'a> {
 impl Court for Hearing<'_> {
     fn check(&self, policy: &Policy, call: &Call) -> Decision {
         let plan = analyse(policy, call, &RealDisk);
-        let mut facts = Facts { now: Timestamp::now(), owners: Vec::new() };
+        let mut facts = Facts { now: Timestamp::now(), owners: Vec::new(), flow: None };
         loop {
             let record = match judge(policy, call, &plan, &facts) {
                 Progress::Decided(decision) => return decision,

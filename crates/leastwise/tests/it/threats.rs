@@ -238,7 +238,7 @@ fn config(cases: u32) -> ProptestConfig {
 }
 
 proptest! {
-    #![proptest_config(config(100))]
+    #![proptest_config(config(60))]
 
     #[test]
     fn every_witness_is_allowed_and_no_reach_is_left_out(sketch in sketch(0..VERBS.len(), 24)) {

@@ -64,6 +64,8 @@ sandbox.read = ['@rust'] => sandbox.write = ['@rust'] => write the caches of `@r
  => sandbox.accept_missing = ['seccomp'] => may now run without `seccomp`
  => approvals.forms = true => form now approves
  => identity = { issuer = 'https://id.example', audience = 'a' } => provider's tokens are now accepted
+flow.strict = false =>  => Data flow is no longer judged
+flow = {}; allow.email = ['*'] => flow = {}; allow.email = ['*', 'a@x.example'] => ! though the user never named it
 limits.sessions = 5 => limits.sessions = 50 => `limits.sessions` is higher
 "#;
 

@@ -193,3 +193,20 @@ fn policy_text_stays_text() {
     }
     assert!(markdown.contains("<img"));
 }
+
+#[test]
+fn what_an_engine_stops_is_unknown_and_changing_it_widens() {
+    let policy = "tools.t = { undo = false, args.id = 'text' }\nengines.rego = ['rules.rego']";
+    let rules = |answer| format!("package leastwise\n\ndecision := \"{answer}\"\n");
+    let project = project(policy);
+    for (answer, status) in [("ask", "unknown"), ("allow", "not_ready")] {
+        project.write("rules.rego", rules(answer));
+        let report = project.run(&["threats", "--json"]).json_lines().remove(0);
+        assert_eq!(report["tools"][0]["status"], status);
+    }
+    project.write("../base/old.toml", policy);
+    for (answer, code) in [("allow", 0), ("ask", 1)] {
+        project.write("../base/rules.rego", rules(answer));
+        assert_eq!(project.run(&["threats", "--against", "../base/old.toml"]).code, code);
+    }
+}

@@ -147,6 +147,20 @@ impl Level<'_> {
             }
         }
 
+        // With `[flow]`, a rule with no wildcard also vouches for its target.
+        let is_target = matches!(verb, Some(Verb::Email | Verb::Fetch | Verb::Push | Verb::Use));
+        for rule in allows(new).iter().filter(|_| is_target && self.pair.old.flow().is_some()) {
+            let is_unreported = !had_list || was_allowed(rule) || !is_live(&rule);
+            if is_unreported && !rule.label.text.contains('*') && twin(rule, allows(old)).is_none()
+            {
+                find(
+                    rule,
+                    format!("can now {doing} `{}` though the user never named it", rule.label.text),
+                    true,
+                );
+            }
+        }
+
         // Where the rest is denied, an `ask` rule opens what it names.
         let can_open = had_list
             && self.pair.old.otherwise == Verdict::Deny

@@ -21,6 +21,9 @@ const TOOL_KEYS: &str = "scopes confirm approver limit use returns undo descript
 const ARG_KEYS: &str = "type dialect record bind default optional min max ask_above limit one_of \
     matches recursive files ripgrep description";
 
+/// With `[flow]`, these also say which calls pass unasked.
+const FLOW_KEYS: &str = "does untrusted private vouches target undo one_of bind record";
+
 struct Walk<'a> {
     pair: Pair<'a>,
     court: &'a dyn Court,
@@ -130,12 +133,22 @@ impl Walk<'_> {
         let text = match path {
             ["programs"] | ["engines", "cedar" | "rego"] => self.files(path, values),
             ["engines", "bundle"] => self.bundle(values),
-            ["engines"] if values.old.is_none() => None,
+            ["flow"] if values.new.is_none() => {
+                values.old.map(|_| "Data flow is no longer judged".to_owned())
+            }
+            ["flow", "strict"] => {
+                values.leaves(true).then(|| "Data flow is no longer strict".to_owned())
+            }
+            ["engines" | "flow"] if values.old.is_none() => None,
             [] | ["engines"] => return self.descend(path, values),
             _ if !values.differ() => None,
             ["servers", name] if values.old.is_none() => Some(self.new_server(name)),
             ["servers", _] if values.new.is_none() => None,
             ["servers", _, "tools", _, rest @ ..] | ["tools", _, rest @ ..] => match rest {
+                [key] | ["args", _, key] if among(FLOW_KEYS, key) => match self.pair.old.flow() {
+                    Some(_) => return self.unknown(path, values),
+                    None => None,
+                },
                 [key] if among(TOOL_KEYS, key) => None,
                 ["args", _] if !values.new.or(values.old).is_some_and(Node::is_table) => None,
                 ["args", _, key] if among(ARG_KEYS, key) => None,
