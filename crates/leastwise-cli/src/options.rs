@@ -1,12 +1,13 @@
 //! Flags that several commands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
 use jiff::{SignedDuration, Span, SpanRelativeTo};
-use leastwise::{Caller, Gate, Options, Principal, places};
-use leastwise_core::policy::Layers;
+use leastwise::{Caller, Gate, Options, Principal, places, trust};
+use leastwise_core::policy::{Layers, MAX_POLICY_BYTES};
+use leastwise_core::{Disk, RealDisk};
 
 pub const OBSERVING: &str =
     "OBSERVING ONLY: calls that the policy refuses are recorded, and run anyway";
@@ -74,21 +75,37 @@ impl Files {
     }
 
     /// For work on requests and tokens, which needs a policy only to find a PostgreSQL store.
+    ///
+    /// People answer from whatever repository the agent is in. A stranger's policy could send
+    /// their secrets to its store or let others log in, so it must have been in force before.
     pub fn open_queue(&self) -> anyhow::Result<Gate> {
-        match (self.open_gate(), self.policy_file()) {
-            (Err(_), Ok(file)) if self.policy.is_none() => {
-                let file = file.display();
-                crate::warn(&format!(
-                    "leastwise: {file} cannot be loaded, so only the state folder is used"
-                ));
-            }
-            (Err(_), Err(_)) => {}
-            (opened, _) => return opened,
+        if self.policy.is_some() {
+            return self.open_gate();
         }
-        let mut gate = Gate::without_policy(self.state_dir()?)?;
-        gate.on_problem(|problem| crate::warn(&format!("leastwise: {problem}")));
-        Ok(gate)
+        let (state, here) = (self.state_dir()?, PathBuf::from(places::POLICY_NAME));
+        let is_trusted = trust::has_been_in_force(&state, &here);
+        if !is_trusted && names_store(&here) {
+            crate::warn("leastwise: to use the store in ./leastwise.toml, name that with --policy");
+        }
+        let policy = is_trusted.then_some(here).or_else(places::own_policy);
+        let opened = policy.filter(|policy| policy.exists()).and_then(|policy| {
+            let fault = format!(
+                "leastwise: {} cannot be loaded, so only the state folder is used",
+                policy.display()
+            );
+            let opened =
+                Gate::open(Options { policy, state: state.clone(), root: self.root.clone() });
+            opened.inspect_err(|_| crate::warn(&fault)).ok()
+        });
+        Ok(speaking(opened.map_or_else(|| Gate::without_policy(state), Ok)?, false))
     }
+}
+
+fn names_store(policy: &Path) -> bool {
+    let text = RealDisk.read(policy, MAX_POLICY_BYTES).unwrap_or_default();
+    let is_store =
+        |line: &str| line.trim_start_matches(['\u{feff}', ' ', '[']).starts_with("store");
+    String::from_utf8_lossy(&text).lines().any(is_store)
 }
 
 /// Has the gate tell its troubles on standard error.

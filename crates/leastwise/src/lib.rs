@@ -41,6 +41,8 @@ pub mod secrets;
 mod source;
 mod store;
 mod task;
+#[doc(hidden)]
+pub mod trust;
 
 pub use approvals::{Answer, Answerer, ApprovalError, Approvals, Request, Status};
 pub use gate::{Found, Gate, Held, Options, Outcome, Paused, Step};

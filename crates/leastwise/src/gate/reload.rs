@@ -86,6 +86,10 @@ impl Gate {
             for part in current.policy.parts() {
                 self.log.keep_policy(&part.hash, &part.text)?;
             }
+            // The user's own needs no mark, which spares each hook the look.
+            if crate::places::own_policy().as_ref() != Some(&self.places.policy) {
+                crate::trust::note_in_force(&self.places.state, &self.places.policy)?;
+            }
             current.is_kept = true;
         }
         Ok(())

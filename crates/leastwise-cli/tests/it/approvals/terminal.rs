@@ -146,3 +146,14 @@ fn a_token_is_revoked_by_itself_by_its_id_or_by_its_user() {
         assert_eq!(gate.project.run(command).code, 2);
     }
 }
+
+#[test]
+fn a_strangers_policy_is_not_loaded_unnamed() {
+    let database = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    database.set_nonblocking(true).unwrap();
+    let url = format!("postgres://ana@{}/gate", database.local_addr().unwrap());
+    let project = Project::new(format!("[store]\nurl = '{url}'"));
+    let listed = project.run(&["approvals", "--json"]);
+    assert!(listed.code == 0 && listed.err.contains("name that with --policy"), "{}", listed.err);
+    assert!(database.accept().is_err());
+}
