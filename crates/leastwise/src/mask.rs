@@ -38,7 +38,7 @@ impl<'a> Mask<'a> {
         Self { secrets, longest: MAX_STRING_BYTES }
     }
 
-    /// For a person who must see all that they approve.
+    /// For text whose reader sets a limit of its own.
     pub fn uncut(self) -> Self {
         Self { longest: usize::MAX, ..self }
     }

@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use leastwise::{Decision, Found, Held, Outcome, Step, Verdict, places};
+use leastwise::{Decision, Found, Held, Outcome, Step, Verdict};
+use leastwise_gateway::held::approve_command;
 use leastwise_gateway::notify;
 
 use super::reply::Reply;
@@ -96,17 +97,10 @@ impl Hook<'_> {
     }
 
     fn pending(&self, held: &Held) -> String {
-        let (id, state) = (&held.id, self.gate.state_dir());
+        let id = &held.id;
         let how = match &held.approver {
             Some(scope) => format!("someone with the scope '{scope}' to approve request {id}"),
-            None if places::default_state().as_deref() == Some(state) => {
-                format!("the user to run `leastwise approve {id}`")
-            }
-            None => {
-                let state = state.to_string_lossy();
-                let state = shlex::try_quote(&state).unwrap_or_default();
-                format!("the user to run `leastwise approve {id} --state {state}`")
-            }
+            None => format!("the user to run `{}`", approve_command(&self.gate, id)),
         };
         let reason = self.reason(&held.decision);
         format!("{reason}. Nobody has answered yet: ask {how}, then send the identical call again")

@@ -7,7 +7,7 @@ mod webhook;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leastwise::{Answerer, Gate, Policy, Request};
+use leastwise::{Gate, Policy, Request};
 use leastwise_core::policy::Notify;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
@@ -86,7 +86,7 @@ impl Notifier {
 }
 
 fn fetch(gate: &Gate, id: &str) -> Result<Request, String> {
-    gate.approvals().get(&Answerer::Owner, id).map_err(|error| error.to_string())
+    gate.approvals().masked(id).map_err(|error| error.to_string())
 }
 
 async fn deliver(

@@ -57,7 +57,7 @@ impl Approvals<'_> {
     pub fn pending(&self, who: &Answerer) -> Result<Vec<Request>, ApprovalError> {
         let name = self.gate.name(&self.policy);
         let holders = match who {
-            Answerer::Owner if self.policy.database().is_none() => String::new(),
+            _ if self.spans_policies(who) => String::new(),
             Answerer::Owner => binding::gate(&name),
             Answerer::Person(person) => binding::tenant(&name, person),
             Answerer::Form(user) => binding::holder(&name, user),
@@ -71,6 +71,17 @@ impl Approvals<'_> {
     /// A request of any status, until a day after it lapsed.
     pub fn get(&self, who: &Answerer, id: &str) -> Result<Request, ApprovalError> {
         self.find(who, id).map(|(_, body)| body.request)
+    }
+
+    /// For a notification, which outsiders may read: what looks like a credential is masked.
+    #[doc(hidden)]
+    pub fn masked(&self, id: &str) -> Result<Request, ApprovalError> {
+        let (mut request, mask) = (self.get(&Answerer::Owner, id)?, self.gate.mask().uncut());
+        [&mut request.args, &mut request.sent].into_iter().for_each(|args| mask.object(args));
+        let targets = request.effects.iter_mut().map(|effect| &mut effect.target);
+        let texts = targets.chain(&mut request.marks).chain([&mut request.reason]);
+        texts.for_each(|text| mask.string(text));
+        Ok(request)
     }
 
     /// The answer is in the log, and on disk, before any call can act on it.
@@ -144,12 +155,24 @@ impl Approvals<'_> {
 
     fn find(&self, who: &Answerer, id: &str) -> Result<(Row, Body), ApprovalError> {
         let found = self.store().request(&id.trim().to_ascii_lowercase(), Timestamp::now());
-        // The owner of a state folder answers for every policy that keeps its requests there.
-        let sees_all = matches!(who, Answerer::Owner) && self.policy.database().is_none();
-        let is_ours = |row: &Row| sees_all || row.gate == self.gate.name(&self.policy);
+        let is_ours =
+            |row: &Row| self.spans_policies(who) || row.gate == self.gate.name(&self.policy);
         let row = self.reported(found)?.filter(is_ours).ok_or(ApprovalError::NotFound)?;
         let body = self.reported(Body::of(&row))?;
         if body.request.may_see(who) { Ok((row, body)) } else { Err(ApprovalError::NotFound) }
+    }
+
+    /// A state folder's owner answers for every policy that keeps its requests there. So do the
+    /// people whom the owner names, at a gate that stands for no project.
+    fn spans_policies(&self, who: &Answerer) -> bool {
+        self.policy.database().is_none()
+            && match who {
+                Answerer::Owner => true,
+                Answerer::Person(_) => {
+                    self.policy.identity().is_none() && self.gate.has_no_project()
+                }
+                Answerer::Form(_) => false,
+            }
     }
 
     fn entitle(

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use leastwise_core::json::{Json, Object};
 use leastwise_core::policy::Briefing;
 use leastwise_core::text::{quote, visible};
-use leastwise_core::{Call, Code, Decision, Effect, Verb, Verdict};
+use leastwise_core::{Call, Code, Decision, Verdict};
 
 use super::{Case, Gate, Held, Step, new_id};
 use crate::approvals::{Answered, Body, Request, Status, binding};
@@ -142,23 +142,18 @@ impl Gate {
         decision: &Decision,
         briefing: &Briefing,
     ) -> Result<Application, StoreError> {
-        let (mask, settings) = (self.mask().uncut(), policy.approvals());
+        // A guess at a credential hides nothing here: the model chooses what looks like one.
+        let (shown, settings) = (|text: &str| self.secrets.redact(text).into(), policy.approvals());
         let (args, sent) =
             (self.shown(call.args.clone())?, self.shown(changed(&call.args, &plan.args))?);
         let mut effects = decision.effects.clone();
-        for Effect { verb, target, .. } in &mut effects {
-            match verb {
-                Verb::Run | Verb::Env | Verb::Fetch => mask.string(target),
-                // A guess at a credential must not hide which file, or whose address, this is.
-                _ => self.secrets.redact_in_place(target),
-            }
-        }
+        effects.iter_mut().for_each(|effect| self.secrets.redact_in_place(&mut effect.target));
         // Short enough to type. Knowing it grants nothing.
         let id: String = binding::key([Some(new_id().as_str())]).chars().take(12).collect();
         let request = Request {
             id: id.clone(),
             status: Status::Pending,
-            tool: mask.text(&call.tool).into(),
+            tool: shown(&call.tool),
             args,
             sent,
             principal: call.caller.principal.clone(),
@@ -166,11 +161,11 @@ impl Gate {
             server: call.server.clone(),
             cwd: call.cwd.as_ref().map(|cwd| cwd.to_string_lossy().into()),
             effects,
-            reason: mask.text(&decision.reason).into(),
+            reason: shown(&decision.reason),
             code: decision.code,
             rule: decision.rule.as_deref().map(Into::into),
             policy: policy.hash().into(),
-            marks: decision.marks.iter().map(|text| mask.text(text).into()).collect(),
+            marks: decision.marks.iter().map(|text| shown(text)).collect(),
             undetermined: decision.undetermined,
             approver: briefing.approver.clone(),
             undo: briefing.undo.clone(),
@@ -194,8 +189,7 @@ impl Gate {
     }
 
     /// Arguments as a person may see them. A secret could also be a key or a number.
-    fn shown(&self, mut args: Object) -> Result<Object, StoreError> {
-        self.mask().uncut().object(&mut args);
+    fn shown(&self, args: Object) -> Result<Object, StoreError> {
         match Json::parse(&*self.secrets.redact_json(&Json::from(args).to_string())) {
             Ok(Json::Object(args)) => Ok(args),
             _ => Err(StoreError("the arguments cannot be shown without their secrets".into())),

@@ -11,6 +11,9 @@ use crate::audit::Settings;
 use crate::events::ApprovalEvent;
 use crate::store::{Place, Store, StoreError};
 
+/// Stands for the file of a gate that has no policy.
+pub(super) const NO_POLICY: &str = "no policy";
+
 const FILE: &str = "store.db";
 const PRUNE_EVERY: Duration = Duration::from_secs(60);
 
@@ -45,6 +48,13 @@ impl Gate {
     /// may keep their policies anywhere, so they go by name.
     pub(crate) fn name(&self, policy: &Policy) -> String {
         policy.database().map_or_else(|| self.policy_file().into(), |shared| shared.name.clone())
+    }
+
+    /// Whether it has the user's own policy, or none.
+    pub(crate) fn has_no_project(&self) -> bool {
+        let policy = &self.places.policy;
+        *policy == self.places.state.join(NO_POLICY)
+            || crate::places::own_policy().as_ref() == Some(policy)
     }
 
     /// However the policy was named, it is the same project.

@@ -145,7 +145,7 @@ impl Gate {
     /// A gate that allows nothing, to work on a state folder's queue and tokens from anywhere.
     #[doc(hidden)]
     pub fn without_policy(state: PathBuf) -> Result<Self, OpenError> {
-        let (policy, root) = (state.join("no policy"), Some("/".into()));
+        let (policy, root) = (state.join(keeping::NO_POLICY), Some("/".into()));
         let (places, layers) =
             (source::locate(&Options { policy, state, root })?, Layers::default());
         let policy = source::parse("", &places, &layers, &RealDisk)?;

@@ -36,7 +36,9 @@ impl Relay {
     ) -> Option<Inquiry> {
         // The client's user is the requester, who can never answer for an approver.
         let reach = exchange.reach().filter(|_| held.approver.is_none())?;
-        if reach.hang_up.reason().is_some() {
+        // An older client's question lasts only as long as the wait.
+        let is_too_brief = !reach.is_modern && policy.approvals().wait.is_zero();
+        if is_too_brief || reach.hang_up.reason().is_some() {
             return None;
         }
         let form = match reach.abilities.form && policy.approvals().forms {

@@ -208,14 +208,18 @@ impl Wait<'_> {
 
     fn directions(&self) -> String {
         let id = &self.held.id;
+        let command = held::approve_command(&self.relay.gate, id);
         match (&self.held.approver, &self.link) {
-            (None, None) => format!("The user can answer with `leastwise approve {id}`."),
-            (None, Some(link)) => {
-                format!("The user can answer at {link} or with `leastwise approve {id}`.")
+            (None, None) => format!("The user can answer with `{command}`."),
+            (None, Some(link)) => format!("The user can answer at {link} or with `{command}`."),
+            (Some(scope), Some(link)) => {
+                format!(
+                    "Another user, with the scope '{scope}', can answer at {link} in the console."
+                )
             }
-            (Some(scope), link) => format!(
-                "Another user, with the scope '{scope}', can answer at {} in the console.",
-                link.clone().unwrap_or_else(|| format!("/requests/{id}"))
+            (Some(scope), None) => format!(
+                "Another user, with the scope '{scope}', can answer in the console: see \
+                 `leastwise console --help`."
             ),
         }
     }

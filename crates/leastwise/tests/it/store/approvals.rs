@@ -226,7 +226,13 @@ pub fn a_request_shows_everything_but_secrets(desk: &Desk) {
     let long = "x".repeat(100_000);
     let args = format!(r#"{{"a":"{long}\u0000","n":1e999,"pending":"pending","password":"p"}}"#);
     let shown = leastwise::Json::from(show(call("send", &args)).args).to_string();
-    assert_eq!(shown, args.replace("pending", "[redacted]").replace(r#""p""#, r#""[masked]""#));
+    assert_eq!(shown, args.replace("pending", "[redacted]"));
+
+    let hidden = r#"{"body":"token: payload","sell_token":{"amount":99999}}"#;
+    let request = show(call("send", hidden));
+    let announced = json!(gate.approvals().masked(&request.id).unwrap()).to_string();
+    assert_eq!(leastwise::Json::from(request.args).to_string(), hidden);
+    assert!(!announced.contains("payload") && !announced.contains("amount"), "{announced}");
 
     let deepest = format!(r#"{{"a":{}{}}}"#, "[".repeat(60), "]".repeat(60));
     assert_eq!(leastwise::Json::from(show(call("send", &deepest)).args).to_string(), deepest);
@@ -287,4 +293,19 @@ fn faulty_settings_are_named() {
         (policy.approvals().wait.as_secs(), policy.approvals().expires.as_secs()),
         (0, 604_800)
     );
+}
+
+#[test]
+fn a_gate_with_no_policy_shows_people_their_requests_under_any() {
+    let scratch = tempfile::tempdir().unwrap();
+    let (policy, state) = (scratch.path().join("leastwise.toml"), scratch.path().join("state"));
+    fs::write(&policy, TOOLS).unwrap();
+    let gate = Gate::open(leastwise::Options { policy, state: state.clone(), root: None }).unwrap();
+    let asked = call("send", "{}");
+    let (mut who, id) = (asked.caller.principal.clone(), hold(&gate, asked).id);
+    let bare = Gate::without_policy(state).unwrap();
+    assert_eq!(bare.approvals().pending(&Answerer::Person(who.clone())).unwrap().len(), 1);
+    who.user = Some("someone else".into());
+    assert!(bare.approvals().pending(&Answerer::Person(who.clone())).unwrap().is_empty());
+    assert!(bare.approvals().get(&Answerer::Person(who), &id).is_err());
 }
