@@ -3,7 +3,7 @@
 //! What Cedar cannot hold has several readings, all of which must pass: a fraction is read
 //! rounded down and up, and a list where text is declared is read element by element.
 
-use cedar_policy::RestrictedExpression as Value;
+use cedar_policy_core::ast::Value;
 use leastwise_core::engine::{ArgKind, Question};
 use leastwise_core::json::{Json, Number};
 
@@ -16,7 +16,7 @@ pub(super) struct Readings {
 
 impl Readings {
     pub fn new(question: &Question, vocabulary: &Vocabulary) -> Self {
-        if !vocabulary.has("args") {
+        if !vocabulary.uses("args") {
             return Self { args: Vec::new() };
         }
         let mut signature = None;
@@ -42,11 +42,11 @@ impl Readings {
         Self { args: question.sent.iter().map(read).collect() }
     }
 
-    pub fn current(&self) -> Result<Value, String> {
+    pub fn current(&self) -> Value {
         let chosen = |(name, all, at): &(String, Vec<Value>, usize)| {
             Some((name.clone(), all.get(*at)?.clone()))
         };
-        Value::new_record(self.args.iter().filter_map(chosen)).map_err(|error| error.to_string())
+        Value::record(self.args.iter().filter_map(chosen), None)
     }
 
     /// Moves to the next combination, if there is one.
@@ -60,7 +60,7 @@ impl Readings {
 
 fn text(item: &Json) -> Option<Value> {
     match item.as_word() {
-        Some(word) => Some(Value::new_string(word.into())),
+        Some(word) => Some(word.into()),
         None => value(item, false, &mut false),
     }
 }
@@ -69,19 +69,19 @@ fn text(item: &Json) -> Option<Value> {
 fn value(json: &Json, upward: bool, rounded: &mut bool) -> Option<Value> {
     Some(match json {
         Json::Null => return None,
-        Json::Bool(truth) => Value::new_bool(*truth),
-        Json::String(text) => Value::new_string(text.clone()),
+        Json::Bool(truth) => (*truth).into(),
+        Json::String(text) => text.as_str().into(),
         Json::Number(number) => {
             let (floor, ceiling) = bounds(number);
             *rounded |= floor != ceiling;
-            Value::new_long(if upward { ceiling } else { floor })
+            Value::from(if upward { ceiling } else { floor })
         }
         Json::Array(items) => {
-            Value::new_set(items.iter().filter_map(|item| value(item, upward, rounded)))
+            Value::set(items.iter().filter_map(|item| value(item, upward, rounded)), None)
         }
         Json::Object(object) => {
-            let member = |(key, json): (&str, _)| Some((key.into(), value(json, upward, rounded)?));
-            Value::new_record(object.iter().filter_map(member)).ok()?
+            let members = object.iter();
+            Value::record(members.filter_map(|(k, v)| Some((k, value(v, upward, rounded)?))), None)
         }
     })
 }

@@ -1,13 +1,13 @@
 //! A question as Cedar requests. `schema.rs` declares the same shapes.
 
-use std::collections::{HashMap, HashSet};
-use std::path::Path;
-use std::sync::LazyLock;
+use std::collections::HashSet;
+use std::sync::{Arc, LazyLock};
 
-use cedar_policy::{
-    Context, Entities, Entity, EntityId, EntityTypeName, EntityUid, Request,
-    RestrictedExpression as Value,
-};
+use cedar_policy::{Entities, Request, RestrictedExpression};
+use cedar_policy_core::ast::{self, Context, Eid, Entity, EntityType, EntityUID, Value};
+use cedar_policy_core::entities::{self, NoEntitiesSchema, TCComputation};
+use cedar_policy_core::evaluator::RestrictedEvaluator;
+use cedar_policy_core::extensions::Extensions;
 use leastwise_core::engine::Question;
 use leastwise_core::{Effect, Verb};
 
@@ -18,7 +18,7 @@ use super::args::Readings;
 pub(super) const RESOURCES: [&str; 11] =
     ["Tool", "Read", "Write", "Run", "Push", "Env", "Email", "Fetch", "Query", "Modify", "Use"];
 
-static TYPES: LazyLock<Vec<(&str, EntityTypeName)>> = LazyLock::new(|| {
+static TYPES: LazyLock<Vec<(&str, EntityType)>> = LazyLock::new(|| {
     let names = ["User", "Action"].into_iter().chain(RESOURCES);
     names.filter_map(|name| Some((name, name.parse().ok()?))).collect()
 });
@@ -28,10 +28,10 @@ pub struct Requests<'a> {
     question: &'a Question<'a>,
     vocabulary: &'a Vocabulary,
     effects: &'a [&'a Effect],
-    principal: EntityUid,
+    principal: EntityUID,
     /// Only if the rules look inside it.
     user: Option<Entity>,
-    action: EntityUid,
+    action: EntityUID,
     readings: Readings,
     /// For the current reading.
     context: Option<Context>,
@@ -43,7 +43,7 @@ impl<'a> Requests<'a> {
     pub(super) fn new(question: &'a Question, vocabulary: &'a Vocabulary) -> Result<Self, String> {
         let who = &question.call.caller.principal;
         let principal = uid("User", who.user.as_deref().unwrap_or_default())?;
-        let scopes = || Value::new_set(who.scopes.iter().map(|scope| text(Some(scope))));
+        let scopes = || Value::set(who.scopes.iter().map(|scope| text(Some(scope))), None);
         let attributes: [Member; 4] = [
             ("user", &|| text(who.user.as_deref())),
             ("tenant", &|| text(who.tenant.as_deref())),
@@ -54,7 +54,7 @@ impl<'a> Requests<'a> {
             question,
             vocabulary,
             effects: if vocabulary.reads_resource { &question.effects } else { &[] },
-            user: entity(&principal, members(&attributes, vocabulary))?,
+            user: entity(&principal, &attributes, vocabulary),
             principal,
             action: uid("Action", &question.call.tool)?,
             readings: Readings::new(question, vocabulary),
@@ -84,37 +84,40 @@ impl<'a> Requests<'a> {
             ("target", &|| text(Some(target))),
             ("relative", &|| text(Some(effect.map_or(tool, |e| relative(self.question, e))))),
         ];
-        let described = entity(&resource, members(&attributes, self.vocabulary))?;
+        let described = entity(&resource, &attributes, self.vocabulary);
         let user = if self.is_done { self.user.take() } else { self.user.clone() };
-        let entities = Entities::from_entities(user.into_iter().chain(described), None);
+        let entities = entities::Entities::from_entities(
+            user.into_iter().chain(described),
+            None::<&NoEntitiesSchema>,
+            TCComputation::AssumeAlreadyComputed,
+            Extensions::all_available(),
+        );
+        let known = |uid| ast::EntityUIDEntry::known(uid, None);
+        let (principal, action) = (known(self.principal.clone()), known(self.action.clone()));
         let request =
-            Request::new(self.principal.clone(), self.action.clone(), resource, context, None);
-        Ok((effect.map(|_| index), request.map_err(words)?, entities.map_err(words)?))
+            ast::Request::new_unchecked(principal, action, known(resource), Some(context));
+        Ok((effect.map(|_| index), request.into(), entities.map_err(words)?.into()))
     }
 
     fn context(&self) -> Result<Context, String> {
         let Question { call, server, records, undetermined, now, .. } = self.question;
-        let records = || {
-            Value::new_set(records.iter().filter_map(|(record, owner)| {
-                let (tenant, user) = (owner.tenant.as_deref(), owner.user.as_deref());
-                let (kind, id) = (Some(&*record.kind), Some(record.key()));
-                let fields = [("record", kind), ("id", id), ("tenant", tenant), ("user", user)];
-                Value::new_record(fields.map(|(name, value)| (name.into(), text(value)))).ok()
-            }))
-        };
+        let owned = records.iter().map(|(record, owner)| {
+            let (tenant, user) = (owner.tenant.as_deref(), owner.user.as_deref());
+            let (kind, id) = (Some(&*record.kind), Some(record.key()));
+            let fields = [("record", kind), ("id", id), ("tenant", tenant), ("user", user)];
+            Value::record(fields.map(|(name, value)| (name, text(value))), None)
+        });
         let fields: [Member; 6] = [
             ("tool", &|| text(Some(&call.tool))),
             ("server", &|| text(*server)),
             ("profile", &|| text(call.caller.profile.as_deref())),
-            ("undetermined", &|| Value::new_bool(*undetermined)),
-            ("now", &|| Value::new_datetime(format!("{now:.3}"))),
-            ("records", &records),
+            ("undetermined", &|| (*undetermined).into()),
+            ("records", &|| Value::set(owned.clone(), None)),
+            ("args", &|| self.readings.current()),
         ];
-        let mut fields = members(&fields, self.vocabulary);
-        if self.vocabulary.has("args") {
-            fields.insert("args".into(), self.readings.current()?);
-        }
-        Context::from_pairs(fields).map_err(words)
+        let now = self.vocabulary.uses("now").then(|| datetime(format!("{now:.3}"))).transpose()?;
+        let fields = members(&fields, self.vocabulary).chain(now.map(|now| ("now", now)));
+        Ok(Context::Value(Arc::new(fields.map(|(name, value)| (name.into(), value)).collect())))
     }
 }
 
@@ -129,35 +132,41 @@ impl Iterator for Requests<'_> {
 /// A path under the root, from the root; any other target as it is.
 pub(super) fn relative<'a>(question: &Question, effect: &'a Effect) -> &'a str {
     let is_path = matches!(effect.verb, Verb::Read | Verb::Write);
-    let within = Path::new(&effect.target).strip_prefix(question.policy.root()).ok();
-    match within.filter(|_| is_path).and_then(Path::to_str) {
-        Some("") => ".",
-        within => within.unwrap_or(&effect.target),
+    let root = question.policy.root().to_str().filter(|_| is_path);
+    match root.and_then(|root| effect.target.strip_prefix(root.trim_end_matches('/'))) {
+        Some("" | "/") => ".",
+        rest => rest.and_then(|rest| rest.strip_prefix('/')).unwrap_or(&effect.target),
     }
 }
 
 type Member<'m> = (&'static str, &'m dyn Fn() -> Value);
 
-fn members(all: &[Member], vocabulary: &Vocabulary) -> HashMap<String, Value> {
-    let used = all.iter().filter(|(name, _)| vocabulary.has(name));
-    used.map(|(name, value)| ((*name).into(), value())).collect()
+fn members(all: &[Member], vocabulary: &Vocabulary) -> impl Iterator<Item = (&'static str, Value)> {
+    all.iter().filter(|(name, _)| vocabulary.uses(name)).map(|(name, value)| (*name, value()))
 }
 
-fn entity(uid: &EntityUid, attributes: HashMap<String, Value>) -> Result<Option<Entity>, String> {
-    if attributes.is_empty() {
-        return Ok(None);
-    }
-    Entity::new(uid.clone(), attributes, HashSet::new()).map(Some).map_err(words)
+/// `None` if the rules never look inside it.
+fn entity(uid: &EntityUID, all: &[Member], vocabulary: &Vocabulary) -> Option<Entity> {
+    let used = members(all, vocabulary).map(|(name, value)| (name.into(), value.into()));
+    let (mut used, none) = (used.peekable(), HashSet::new);
+    used.peek()?;
+    Some(Entity::new_with_attr_partial_value(uid.clone(), used, none(), none(), []))
 }
 
-fn uid(kind: &str, id: &str) -> Result<EntityUid, String> {
+fn datetime(text: String) -> Result<Value, String> {
+    let written = RestrictedExpression::new_datetime(text);
+    let evaluator = RestrictedEvaluator::new(Extensions::all_available());
+    evaluator.interpret(written.as_ref().as_borrowed()).map_err(words)
+}
+
+fn uid(kind: &str, id: &str) -> Result<EntityUID, String> {
     let known = TYPES.iter().find(|(name, _)| name.eq_ignore_ascii_case(kind));
     let (_, kind) = known.ok_or_else(|| format!("`{kind}` has no entity type"))?;
-    Ok(EntityUid::from_type_name_and_id(kind.clone(), EntityId::new(id)))
+    Ok(EntityUID::from_components(kind.clone(), Eid::new(id), None))
 }
 
 fn text(value: Option<&str>) -> Value {
-    Value::new_string(value.unwrap_or_default().into())
+    value.unwrap_or_default().into()
 }
 
 fn words(error: impl std::error::Error) -> String {

@@ -7,9 +7,13 @@ use cedar_policy::{ActionConstraint, PolicySet, ResourceConstraint};
 
 use crate::Source;
 
+const ATTRIBUTES: &str = "user tenant agent scopes verb target relative tool server profile undetermined records args now";
+
 pub(super) struct Vocabulary {
     /// `None` if an escape could spell any word.
     words: Option<HashSet<String>>,
+    /// Those of [`ATTRIBUTES`] that are among them.
+    attributes: Vec<&'static str>,
     pub reads_resource: bool,
     pub actions: BTreeSet<String>,
 }
@@ -31,11 +35,19 @@ impl Vocabulary {
             rule.entity_literals().into_iter().chain(in_scope)
         });
         let actions = literals.filter(|entity| entity.type_name().basename() == "Action");
-        Self {
+        let mut vocabulary = Self {
+            attributes: Vec::new(),
             words: (!sources.iter().any(escapes)).then(|| words().map(Into::into).collect()),
             reads_resource: in_conditions || in_scope,
             actions: actions.map(|action| action.id().unescaped().into()).collect(),
-        }
+        };
+        vocabulary.attributes = ATTRIBUTES.split(' ').filter(|name| vocabulary.has(name)).collect();
+        vocabulary
+    }
+
+    /// As [`Self::has`], and quicker, for an attribute that every request could have.
+    pub fn uses(&self, attribute: &str) -> bool {
+        self.attributes.contains(&attribute)
     }
 
     /// Whether the rules may use an attribute of this name.

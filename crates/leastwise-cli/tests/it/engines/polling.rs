@@ -8,15 +8,17 @@ use crate::mcp::client::{Client, MODERN, assert_denied, eventually};
 use crate::project::Project;
 use crate::web::{Web, response};
 
+/// The ETag and the bundle; none while the server is down.
+type Served = Option<(String, Vec<u8>)>;
+
 struct Server {
     web: Web,
-    /// The ETag and the bundle; none while it is down.
-    served: Arc<Mutex<Option<(String, Vec<u8>)>>>,
+    served: Arc<Mutex<Served>>,
 }
 
 impl Server {
     fn start() -> Self {
-        let served = Arc::<Mutex<Option<(String, Vec<u8>)>>>::default();
+        let served = Arc::<Mutex<Served>>::default();
         let shared = served.clone();
         let web = Web::start_binary(move |heard| match &*shared.lock().unwrap() {
             None => response("503 Service Unavailable", "").into(),
