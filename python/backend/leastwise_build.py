@@ -37,6 +37,7 @@ def _with_command(build: Callable[[str, Settings, str | None], str]) -> Callable
         config_settings: Settings = None,
         metadata_directory: str | None = None,
     ) -> str:
+        os.environ["MATURIN_NO_MISSING_BUILD_BACKEND_WARNING"] = "1"
         profile = os.environ.get("LEASTWISE_PROFILE", "wheel")
         if "LEASTWISE_BIN" not in os.environ:
             os.environ["LEASTWISE_BIN"] = _command(profile)

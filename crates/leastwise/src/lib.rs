@@ -56,6 +56,7 @@ pub use leastwise_core::{Call, Caller, Code, Decision, Effect, Principal, Verb, 
 #[doc(hidden)]
 pub use mask::mask_credentials;
 pub use permit::Permit;
+pub use secrecy::{ExposeSecret, SecretString};
 pub use source::OpenError;
 pub use store::StoreError;
 #[doc(hidden)]

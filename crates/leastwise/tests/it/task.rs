@@ -7,8 +7,8 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use futures_lite::future::{or, pending, yield_now};
+use leastwise::ExposeSecret;
 use leastwise::{Answer, Answerer, CallError, Code, Gate, Options, Permit, Task, Verdict};
-use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 const POLICY: &str = r#"
