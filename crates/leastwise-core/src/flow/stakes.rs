@@ -92,11 +92,28 @@ pub(crate) struct Scene<'a> {
     pub edits: bool,
 }
 
+impl Act {
+    /// What the policy says that the tool does, or else what follows from its other keys.
+    pub fn of(tool: &ToolView) -> Self {
+        let (entries, declared) = (&tool.entries, tool.args().unwrap_or_default());
+        let stated = entries.iter().filter_map(|entry| entry.marks.does).max();
+        stated.unwrap_or_else(|| {
+            let aimed = declared.iter().map(|arg| match &arg.aim {
+                Some(Aim::At(kind)) if kind == AMOUNT => Self::Guarded,
+                Some(Aim::At(kind)) if kind != URL => Self::Send,
+                _ if arg.roles == [Role::Email] => Self::Send,
+                _ => Self::Read,
+            });
+            aimed.chain(entries.iter().map(|entry| entry.implied_act())).max().unwrap_or(Self::Read)
+        })
+    }
+}
+
 impl Stakes {
     /// `None` for a call of no consequence.
     pub(crate) fn of(scene: &Scene) -> Option<Self> {
         let declared = scene.tool.args().unwrap_or_default();
-        let (settings, act) = (scene.settings.clone(), scene.act(&declared));
+        let (settings, act) = (scene.settings.clone(), Act::of(scene.tool));
         let edits = scene.edits && settings.strict;
         let (targets, wording) = (Vec::new(), Vec::new());
         let mut stakes = Self { settings, act, targets, wording, edits, is_cut_short: false };
@@ -205,21 +222,6 @@ impl Target {
 }
 
 impl Scene<'_> {
-    /// What the policy says that the tool does, or else what follows from its other keys.
-    fn act(&self, declared: &[&Arg]) -> Act {
-        let entries = &self.tool.entries;
-        let stated = entries.iter().filter_map(|entry| entry.marks.does).max();
-        stated.unwrap_or_else(|| {
-            let aimed = declared.iter().map(|arg| match &arg.aim {
-                Some(Aim::At(kind)) if kind == AMOUNT => Act::Guarded,
-                Some(Aim::At(kind)) if kind != URL => Act::Send,
-                _ if arg.roles == [Role::Email] => Act::Send,
-                _ => Act::Read,
-            });
-            aimed.chain(entries.iter().map(|entry| entry.implied_act())).max().unwrap_or(Act::Read)
-        })
-    }
-
     /// Whether an `allow` rule names this value with no wildcard.
     fn names(&self, kind: &str, text: &str, canonical: &str) -> bool {
         let by_name = |rule: &Rule<_>| {

@@ -24,6 +24,11 @@ pub(super) fn raise(subjects: &[Subject]) -> Vec<Flag> {
         ),
         ("exfiltration", "Private data, untrusted input and a way out", exfiltration(&unasked)),
         (
+            "flow_unguarded",
+            "A consequential tool that data flow does not guard",
+            unasked.iter().filter_map(super::flow::unguarded).collect(),
+        ),
+        (
             "shared_credential",
             "Shared credential with no ownership check",
             shared_credentials(&unasked),
@@ -109,8 +114,11 @@ fn exfiltration(subjects: &[&Subject]) -> Vec<Line> {
             let is_public = one.reach(Verb::Fetch).is_some() && !is_guarded;
             one.can(Verb::Read) || one.can(Verb::Query) || (one.brings_text() && !is_public)
         };
-        let private = tools().find(is_private)?;
-        let untrusted = tools().find(|one| one.can(Verb::Fetch)).unwrap_or(private);
+        let private =
+            tools().find(|one| one.is_marked_private()).or_else(|| tools().find(is_private))?;
+        let untrusted = tools()
+            .find(|one| one.is_marked_untrusted() || one.can(Verb::Fetch))
+            .unwrap_or(private);
         let (exit, way, witness) =
             tools().find_map(|one| way_out(one).map(|(way, witness)| (one, way, witness)))?;
         let place = profile.map(|name| format!("in the profile `{name}`, ")).unwrap_or_default();
@@ -129,7 +137,9 @@ fn exfiltration(subjects: &[&Subject]) -> Vec<Line> {
 /// How a tool could carry data to a place that an attacker picks.
 fn way_out(subject: &Subject) -> Option<(Line, Result<Witness, &'static str>)> {
     for (verb, way) in [(Verb::Email, "can mail anyone"), (Verb::Fetch, "can reach any host")] {
-        let Some(grant) = subject.wide(verb) else { continue };
+        let Some(grant) = subject.wide(verb).filter(|_| !subject.is_traced(Some(verb))) else {
+            continue;
+        };
         let witness = subject.witness_of_wide(verb);
         // A shell needs a program that can make the request.
         if subject.reach(Verb::Run).is_none() || witness.is_ok() || !subject.opaque().is_empty() {
@@ -146,16 +156,18 @@ fn way_out(subject: &Subject) -> Option<(Line, Result<Witness, &'static str>)> {
     let is_aimed =
         [Verb::Email, Verb::Fetch, Verb::Use].iter().any(|verb| subject.reach(*verb).is_some());
     let has_room = subject.takes_anything() || subject.free_args().next().is_some();
-    (subject.deed() == Some(Deed::Sends) && !is_aimed && has_room).then(|| {
-        (
-            Line::new("by its name sends, and no rule says where").at(subject.origins()),
-            subject.witness([Aim::Any]),
-        )
-    })
+    (subject.deed() == Some(Deed::Sends) && !is_aimed && has_room && !subject.is_traced(None)).then(
+        || {
+            (
+                Line::new("by its name sends, and no rule says where").at(subject.origins()),
+                subject.witness([Aim::Any]),
+            )
+        },
+    )
 }
 
 pub(super) fn unknowns(policy: &Policy) -> Vec<Line> {
-    let mut texts = Vec::new();
+    let mut texts = super::flow::unknowns(policy);
     if policy.engine_settings().is_some() {
         texts.push("how far the engines narrow this. The limits shown are the TOML's; each witness passed the engines too".into());
     }

@@ -5,6 +5,7 @@
 mod against;
 mod answers;
 mod flags;
+mod flow;
 mod names;
 mod probe;
 mod reach;

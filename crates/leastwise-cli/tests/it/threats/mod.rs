@@ -210,3 +210,13 @@ fn what_an_engine_stops_is_unknown_and_changing_it_widens() {
         assert_eq!(project.run(&["threats", "--against", "../base/old.toml"]).code, code);
     }
 }
+
+#[test]
+fn data_flow_closes_a_way_out_only_where_it_knows_of_it() {
+    let tools = "allow.email = ['*']\ntools.get_pay = { private = true }\n\
+        tools.mail = { untrusted = false, args.to = 'email' }\n";
+    assert!(flags(&report(tools)).contains(&"exfiltration"));
+    assert!(!flags(&report(&format!("{tools}[flow]"))).contains(&"exfiltration"));
+    let open = report(&format!("{tools}tools.send_sms.untrusted = false\n[flow]"));
+    assert!(["exfiltration", "flow_unguarded"].iter().all(|kind| flags(&open).contains(kind)));
+}
