@@ -1,18 +1,19 @@
 //! `leastwise check`
 
+mod gates;
+
 use std::io::{self, BufRead, Read, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use leastwise::{Call, Caller, Code, Decision, Gate, Json, Verdict};
+use leastwise::{Call, Caller, Code, Decision, Json, Verdict};
 use leastwise_core::MAX_CALL_BYTES;
+use leastwise_core::flow::Conversation;
 use leastwise_core::text::visible;
 
-use crate::hook::trust::Trust;
 use crate::hook::{Host, hosts};
-use leastwise_core::flow::Conversation;
-
 use crate::options::{Files, Identity};
+use gates::Gates;
 
 #[derive(clap::Args)]
 #[command(
@@ -44,22 +45,14 @@ pub struct Args {
 pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
     let conversation = Conversation::own(args.prompt.as_deref());
     let caller = Caller { conversation, ..args.identity.caller() };
-    let mut cwd = args.cwd.as_deref().map(std::path::absolute).transpose()?;
-    let gate = match args.host {
-        Some(host) => {
-            let trust = Trust::of_hook(files, host, &std::env::current_dir()?)?;
-            cwd = cwd.or_else(|| trust.start.clone());
-            trust.open()?
-        }
-        None => files.open_gate()?,
-    };
-    crate::bundle::poll_if_due(&gate);
+    let cwd = args.cwd.as_deref().map(std::path::absolute).transpose()?;
+    let mut gates = Gates::open(files, args.host)?;
     let Some(tool) = args.tool else {
-        check_lines(&gate, &caller, cwd)?;
+        check_lines(&mut gates, &caller, cwd)?;
         return Ok(ExitCode::SUCCESS);
     };
     let decision = match Json::parse(&args.args) {
-        Ok(Json::Object(args)) => gate.check(&Call { tool, args, caller, cwd, server: None }),
+        Ok(Json::Object(args)) => gates.check(Call { tool, args, caller, cwd, server: None })?,
         Ok(other) => malformed(&format!("the arguments must be an object, not {}", other.kind())),
         Err(error) => malformed(&error.to_string()),
     };
@@ -73,7 +66,7 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
 }
 
 /// Answers in JSON, since a program is reading.
-fn check_lines(gate: &Gate, caller: &Caller, cwd: Option<PathBuf>) -> anyhow::Result<()> {
+fn check_lines(gates: &mut Gates, caller: &Caller, cwd: Option<PathBuf>) -> anyhow::Result<()> {
     let (mut input, mut out) = (io::stdin().lock(), io::stdout().lock());
     let mut line = Vec::new();
     while input.by_ref().take(MAX_CALL_BYTES as u64 + 1).read_until(b'\n', &mut line)? > 0 {
@@ -82,7 +75,7 @@ fn check_lines(gate: &Gate, caller: &Caller, cwd: Option<PathBuf>) -> anyhow::Re
         }
         let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
         let decision = match Call::parse(text, caller) {
-            Ok(call) => gate.check(&Call { cwd: call.cwd.or_else(|| cwd.clone()), ..call }),
+            Ok(call) => gates.check(Call { cwd: call.cwd.or_else(|| cwd.clone()), ..call })?,
             Err(cause) => malformed(&cause),
         };
         writeln!(out, "{}", serde_json::to_string(&decision)?)?;

@@ -21,6 +21,7 @@ pub struct Event<'a> {
     hook_event_name: Option<String>,
     session_id: Value,
     conversation_id: Value,
+    turn_id: Value,
     tool_use_id: Value,
     permission_mode: Value,
     cursor_version: Value,
@@ -36,15 +37,20 @@ pub struct Event<'a> {
     mcp_server: Value,
     mcp_context: Value,
     /// Left as it was written, since it may be cut in the middle of a character.
-    #[serde(borrow, alias = "tool_output")]
+    #[serde(borrow)]
     pub tool_response: Option<&'a RawValue>,
-    #[serde(borrow, alias = "error_message")]
+    #[serde(borrow)]
     error: Option<&'a RawValue>,
     is_interrupt: Value,
     prompt: Value,
     agent_id: Value,
-    #[serde(alias = "duration")]
     duration_ms: Value,
+    // Cursor's names for those. As aliases, an event with both names could not be read.
+    #[serde(borrow)]
+    tool_output: Option<&'a RawValue>,
+    #[serde(borrow)]
+    error_message: Option<&'a RawValue>,
+    duration: Value,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -78,7 +84,9 @@ impl<'a> Event<'a> {
         } else if !text.starts_with(b"{") {
             bail!("it is not a JSON object");
         }
-        Ok(serde_json::from_slice(text)?)
+        let event: Self = serde_json::from_slice(text)?;
+        let tool_response = event.tool_response.or(event.tool_output);
+        Ok(Self { tool_response, error: event.error.or(event.error_message), ..event })
     }
 
     /// Cursor also runs the hooks in Claude Code's settings.
@@ -193,13 +201,15 @@ impl<'a> Event<'a> {
     }
 
     /// The folder that the agent was started in, which neither `cd` nor an argument can change.
+    /// The event's `cwd` stands in where the host names it in no other way.
     pub fn start(&self, host: Host, args: &Object) -> anyhow::Result<PathBuf> {
         let set = |name| std::env::var_os(name).map(PathBuf::from).filter(|at| at.is_absolute());
         let start = match host {
             Host::ClaudeCode => set("CLAUDE_PROJECT_DIR").or(self.cwd().cloned()),
             Host::Gemini => self.cwd().cloned(),
             // Its `cwd` is the model's to choose, but it starts a hook in the session's folder.
-            Host::Codex => None,
+            // Only an event from a session has a turn.
+            Host::Codex => self.cwd().filter(|_| self.turn_id.is_null()).cloned(),
             Host::Cursor => {
                 let paths =
                     ["file_path", "path"].map(|key| args.get(key)?.as_str().map(PathBuf::from));
@@ -207,8 +217,10 @@ impl<'a> Event<'a> {
                 let roots = self.workspace_roots.as_deref().unwrap_or_default();
                 let holds = |root: &&PathBuf| place.as_ref().is_some_and(|at| at.starts_with(root));
                 let root = roots.iter().find(holds).or(roots.first()).cloned();
+                // An empty list says that no folder is open.
+                let cwd = self.cwd().filter(|_| self.workspace_roots.is_none()).cloned();
                 // The hook itself is started in Cursor's settings, which are no project.
-                Some(root.or_else(|| set("CURSOR_PROJECT_DIR")).unwrap_or("/".into()))
+                Some(root.or_else(|| set("CURSOR_PROJECT_DIR")).or(cwd).unwrap_or("/".into()))
             }
         };
         start.map_or_else(std::env::current_dir, Ok).context("cannot find the working folder")
@@ -236,6 +248,6 @@ impl<'a> Event<'a> {
     }
 
     pub fn milliseconds(&self) -> Option<u128> {
-        self.duration_ms.as_f64().map(|ms| ms as u128)
+        self.duration_ms.as_f64().or(self.duration.as_f64()).map(|ms| ms as u128)
     }
 }

@@ -129,7 +129,7 @@ fn starter() {
 fn judge_under_the_preset(suite: &str, host: &str) {
     let flags = ["--policy", "leastwise.toml", "--host", host];
     judge_with(suite, "../../../../examples/coding/leastwise", &flags, |project| {
-        let files = ".git/HEAD node_modules/a/.env node_modules/a/key.pem build/a dist/a scripts/test.sh \
+        let files = ".git/HEAD .git/objects/ab/c node_modules/a/.env node_modules/a/key.pem build/a dist/a scripts/test.sh \
             .venv/lib/site-packages/cacert.pem src/__pycache__/a.pyc .pytest_cache/a";
         files.split_whitespace().for_each(|name| project.write(name, name));
         project.write(".gitignore", ".env\n.env.local\n");

@@ -119,16 +119,16 @@ impl<'a> Judge<'a> {
         {
             ruling = Ruling { verdict: Verdict::Deny, basis: Basis::Protected(label) };
         }
-        let whole = access.tree.as_ref().filter(|tree| tree.filter.admits_all());
-        if change == Some(Change::Remove) && whole.is_some() && found.entry == Entry::Folder {
-            let name = Spelling::of_path(&found.real);
-            let restriction = self.levels.restriction(|rules| &rules.delete, &name);
-            let is_empty = || self.disk().list(&found.real).is_ok_and(|names| names.is_empty());
-            ruling = restriction.filter(|_| !is_empty()).into_iter().fold(ruling, Ruling::stricter);
-        }
+        let deletion = change.and_then(|change| self.deletion(access, found, change));
+        ruling = deletion.into_iter().fold(ruling, Ruling::stricter);
         if ruling.verdict != Verdict::Allow || !self.is_scratch(&found.real) {
             let target = found.real.to_string_lossy().into_owned();
-            self.findings.effect_described(touch.verb, target, ruling, || quote(&access.written));
+            // In a rule, and so in the advice that follows, `.` is the root.
+            let subject = || match access.written == "." && found.real != self.policy.root() {
+                true => "the folder that it runs in".into(),
+                false => quote(&access.written),
+            };
+            self.findings.effect_described(touch.verb, target, ruling, subject);
         }
 
         if let Some(tree) = access.tree.as_ref().filter(|_| ruling.verdict != Verdict::Deny) {

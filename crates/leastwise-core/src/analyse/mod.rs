@@ -2,6 +2,7 @@
 
 mod args;
 mod budgets;
+mod deletion;
 mod files;
 mod findings;
 mod flow;

@@ -38,6 +38,15 @@ fn pieces(text: &str) -> impl Iterator<Item = &str> {
     pieces.filter(|piece| !piece.is_empty())
 }
 
+/// A link, less the marks that the sentence around it has put there.
+fn unpunctuated(word: &str) -> &str {
+    // A dot may complete a `..`, which moves the path.
+    let is_stop = |rest: &&str| !["/", ".", "%2e", "%2E"].iter().any(|end| rest.ends_with(end));
+    let word = word.strip_suffix('.').filter(is_stop).unwrap_or(word);
+    word.trim_start_matches(['(', '<', '"', '\'', '`'])
+        .trim_end_matches([',', ';', ':', '!', '?', ')', '>', '"', '\'', '`'])
+}
+
 impl Judge<'_> {
     /// Reads what `rg --hidden` would read beneath the path, with each set of options.
     pub(super) fn ripgrep(&mut self, access: &Access, readings: &[Vec<String>]) -> Option<PathBuf> {
@@ -104,6 +113,6 @@ impl Judge<'_> {
         if links.peek().is_none() {
             self.findings.undetermined("the text names no URL; write each in full".into());
         }
-        links.for_each(|link| drop(self.fetch(link)));
+        links.for_each(|link| drop(self.fetch(unpunctuated(link))));
     }
 }

@@ -3,6 +3,7 @@
 use leastwise_shell::{Access, Action, Change, Context, Invocation};
 
 use super::Judge;
+use super::deletion::Losses;
 use crate::rules::{Basis, Ruling};
 use crate::sandbox::Written;
 use crate::{Verb, Verdict};
@@ -15,17 +16,19 @@ impl Judge<'_> {
             disk: self.disk(),
             programs: &self.policy.programs,
         };
+        let mut losses = Losses::default();
         for effect in leastwise_shell::analyse(command, &context) {
             let questions = self.findings.questions;
             match effect.action {
                 Action::Run(invocation) => {
+                    losses.blanks = invocation.program() == "truncate";
                     self.run(&invocation);
                     self.footprint.runs.push(invocation);
                 }
                 Action::Read(access) => drop(self.access(&access, None)),
                 Action::Look(access) => self.look(&access),
                 Action::Scratch(path) => self.note_scratch(&path),
-                Action::Write(access, change) => self.write(&access, change),
+                Action::Write(access, change) => self.write(&access, change, &mut losses),
                 Action::Fetch(url) => drop(self.fetch(&url)),
                 Action::Push(branch) => self.push(branch.as_deref()),
                 Action::SetEnv(name) => {
@@ -40,10 +43,14 @@ impl Judge<'_> {
                 self.findings.mark(text);
             }
         }
+        self.emptied_folders(&losses, command);
     }
 
-    fn write(&mut self, access: &Access, change: Change) {
+    fn write(&mut self, access: &Access, change: Change, losses: &mut Losses) {
         let path = self.access(access, Some(change));
+        if let Some(path) = &path {
+            self.note_loss(losses, access, path, change);
+        }
         // The sandbox has a temporary folder of its own.
         let Some(path) = path.filter(|path| !self.is_scratch(path)) else { return };
         let removes_tree = change == Change::Remove && access.tree.is_some();

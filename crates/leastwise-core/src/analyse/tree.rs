@@ -130,6 +130,15 @@ impl Judge<'_> {
         let ruling = self.rule_on(descent.touch, &real, &aliases);
         if ruling.verdict > descent.verdict && !descent.spared.contains(&real) {
             descent.verdict = ruling.verdict;
+            // A person can find out what the archive holds.
+            let can_ask = descent.filter.is_guess() && self.levels.otherwise == Verdict::Ask;
+            if can_ask && ruling.verdict == Verdict::Deny {
+                let child = quote(&branch.written.join(within).to_string_lossy());
+                self.findings.undetermined(format!(
+                    "what is unpacked is not known, and could replace {child}; use a new folder"
+                ));
+                return Visit::Stop;
+            }
             let subject = || {
                 let child = quote(&branch.written.join(within).to_string_lossy());
                 format!(

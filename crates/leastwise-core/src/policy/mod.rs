@@ -203,6 +203,15 @@ impl Policy {
         &self.builtins
     }
 
+    /// Whether it has no tools for a gateway to offer, and so is written for hooks. One that
+    /// asks about the rest may have `run_shell`, as the coding preset does.
+    pub fn is_for_hooks(&self) -> bool {
+        let has_shell = self.otherwise == Verdict::Ask && self.builtins == [Builtin::RunShell];
+        self.servers.is_empty()
+            && self.tool_globs.is_empty()
+            && self.tools.len() == usize::from(has_shell)
+    }
+
     pub fn smtp(&self) -> &Smtp {
         &self.smtp
     }

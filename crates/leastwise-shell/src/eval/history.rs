@@ -69,6 +69,8 @@ pub struct History {
     /// A descriptor may be open in the other direction than its number suggests.
     pub has_odd_descriptors: bool,
     pub has_stand_ins: bool,
+    /// Each file that is copied or moved, by where it lands.
+    pub origins: BTreeMap<PathBuf, PathBuf>,
     /// Where a path such as `/dev/stdout` opens a descriptor's file again.
     pub names_descriptor: Option<Span>,
 }

@@ -47,10 +47,14 @@ impl Evaluator<'_> {
             ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "KEY", "CREDENTIALS", "PAT"];
         let is_credential = name.contains('_') && name.split('_').any(|word| WORDS.contains(&word));
         if is_credential && world.get(name).is_none() {
-            let words = [Argument::known(name)];
-            let invocation = Invocation::new("printenv", "printenv", &Parsed::new(None, &words));
-            self.run(Invocation { implied: true, ..invocation }, &words);
+            self.note_printenv(&[Argument::known(name)]);
         }
+    }
+
+    /// Notes that these variables are shown or, with none, that any may be.
+    pub fn note_printenv(&mut self, names: &[Argument]) {
+        let invocation = Invocation::new("printenv", "printenv", &Parsed::new(None, names));
+        self.run(Invocation { implied: true, ..invocation }, names);
     }
 
     /// Notes a builtin's start.
@@ -89,7 +93,15 @@ impl Evaluator<'_> {
             let pairs = parsed.operands.split_last().into_iter().flat_map(|(_, before)| before);
             invocation.suspects.extend(pairs.take(4).map(|word| base_name(&word.text).to_owned()));
         }
+        let origin = invocation.file.as_ref().and_then(|file| self.history.origins.get(file));
+        let origin = origin.map(|path| Argument::known(path.to_string_lossy()));
         self.run(invocation, words);
+        // A copy that the command has made does what its original does.
+        if let Some(origin) = origin {
+            let origins = std::mem::take(&mut self.history.origins);
+            self.launch(&[&[origin], words].concat(), world, Stream::Unknown);
+            self.history.origins.extend(origins);
+        }
 
         // A local file is not the system's program of that name, but it may be a copy.
         let only_guess = is_local && !parsed.description.opaque;

@@ -81,6 +81,12 @@ impl Programs {
         })
     }
 
+    /// The patterns in a group that are about one [`program`](crate::Invocation::program).
+    pub fn members(&self, group: &str, program: &str) -> Vec<&'static str> {
+        let members = self.group(group).unwrap_or_default().iter();
+        members.filter(|(family, _)| *family == program).map(|(_, text)| *text).collect()
+    }
+
     pub(crate) fn are_as_shipped(&self) -> bool {
         self.added.is_empty()
     }

@@ -28,6 +28,7 @@ struct Program<'p> {
 
 impl Evaluator<'_> {
     pub(super) fn awk(&mut self, text: &str, world: &World) {
+        self.environment(text, "ENVIRON", world);
         let (rest, slash, brackets) = (text.as_bytes(), Slash::Pattern, Vec::new());
         let mut program =
             Program { rest, slash, brackets, printing: None, after_getline: false, written: None };
@@ -45,8 +46,28 @@ impl Evaluator<'_> {
         }
     }
 
+    /// `word` is the environment. `word.NAME` and `word["NAME"]` count as `$NAME` does.
+    fn environment(&mut self, text: &str, word: &str, world: &World) {
+        let is_name = |c: char| u8::try_from(c).is_ok_and(is_name_byte);
+        // In jq, these make `env` a field, a variable, a string or a key.
+        let joins = |c, marks: &str| is_name(c) || (word == "env" && marks.contains(c));
+        for (at, _) in text.match_indices(word) {
+            let (before, after) = (text.split_at(at).0, text.split_at(at + word.len()).1);
+            if before.ends_with(|c| joins(c, ".$\"")) || after.starts_with(|c| joins(c, ":\"")) {
+                continue;
+            }
+            let field = after.strip_prefix('.').and_then(|rest| rest.split(|c| !is_name(c)).next());
+            let key = || Some(after.strip_prefix("[\"")?.split_once("\"]")?.0);
+            match field.or_else(key).filter(|name| !name.is_empty() && name.chars().all(is_name)) {
+                Some(name) if self.spend(0) => self.note_expansion(name, world),
+                _ => return self.note_printenv(&[]),
+            }
+        }
+    }
+
     /// Modules are named only at the start of a program.
-    pub(super) fn jq(&mut self, text: &str) {
+    pub(super) fn jq(&mut self, text: &str, world: &World) {
+        ["env", "$ENV"].into_iter().for_each(|word| self.environment(text, word, world));
         let may_load = ["#", "module", "import", "include"]
             .iter()
             .any(|start| text.trim_start().starts_with(start));

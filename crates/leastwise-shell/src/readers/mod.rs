@@ -7,6 +7,7 @@ mod git;
 mod listing;
 mod opaque;
 mod output;
+mod packages;
 mod patching;
 mod push;
 mod roles;
@@ -33,6 +34,9 @@ pub fn read(evaluator: &mut Evaluator, call: &Call) -> Stream {
     let reader = call.parsed.description.reader;
     if reader != Some(Reader::Find) {
         evaluator.options(call);
+    }
+    if call.parsed.description.opaque {
+        evaluator.package_sources(call);
     }
     match reader {
         None => return evaluator.operands(call),

@@ -1,4 +1,4 @@
-//! `patch` and `git apply`, which change the files that their input names.
+//! `patch`, `git apply` and `apply_patch`, which change the files that their input names.
 
 use crate::argument::Argument;
 use crate::eval::{Alteration, Call, Evaluator, Touch, World};
@@ -8,6 +8,9 @@ use crate::{patched_files, strip_components};
 impl Evaluator<'_> {
     pub(super) fn patch(&mut self, call: &Call) {
         let parsed = &call.parsed;
+        if self.context.programs.family(call.name) == "apply_patch" {
+            return self.codex_patch(call);
+        }
         let is_git = call.name == "git";
         let (original, patches) = match parsed.operands.split_first() {
             Some((original, rest)) if !is_git => (Some(original), rest),
@@ -48,6 +51,18 @@ impl Evaluator<'_> {
                 worlds.iter().for_each(|world| self.patch_text(&text, strip, only_reads, world));
             }
         }
+    }
+
+    fn codex_patch(&mut self, call: &Call) {
+        let operands = &call.parsed.operands;
+        let texts = match operands.is_empty() {
+            true => self.script_file(&Argument::known("-"), call).unwrap_or_default(),
+            false => {
+                let known = operands.iter().filter_map(|word| self.require(word, "any patch"));
+                known.map(Into::into).collect()
+            }
+        };
+        texts.iter().for_each(|text| self.patch_text(text, Some(0), false, &call.world));
     }
 
     fn patch_text(&mut self, text: &str, strip: Option<usize>, only_reads: bool, world: &World) {

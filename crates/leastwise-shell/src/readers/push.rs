@@ -26,6 +26,9 @@ impl Evaluator<'_> {
             }
             self.git_remote(remote, Touch::Write, world);
         }
+        if parsed.has("--dry-run") {
+            return;
+        }
         let repository = self.repository(world);
         let redirected = repository
             .as_ref()

@@ -219,7 +219,7 @@ impl Evaluator<'_> {
         match role {
             Role::Sed | Role::SedFile => self.sed(script, world),
             Role::Awk | Role::AwkFile => self.awk(script, world),
-            _ => self.jq(script),
+            _ => self.jq(script, world),
         }
     }
 
@@ -265,9 +265,7 @@ impl Evaluator<'_> {
 
     /// An archive may replace anything in the folder, and may put links there.
     pub(super) fn unpack(&mut self, folder: &Argument, world: &World) {
-        if let Some(path) =
-            self.touch(folder, Touch::Write, Some(&Filter::following_links()), world)
-        {
+        if let Some(path) = self.touch(folder, Touch::Write, Some(&Filter::unpacking()), world) {
             self.alter(&path, Alteration::Unpacked);
         }
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::argument::Argument;
 use crate::eval::{Alteration, Call, Evaluator, Touch, Use};
 use crate::programs::Reader;
-use crate::{Filter, Kind, Tree, Visit, resolve, walk};
+use crate::{Filter, Kind, Tree, Visit, collapse, resolve, walk};
 
 /// rsync's `host:path`.
 fn is_remote(call: &Call, word: &Argument) -> bool {
@@ -203,7 +203,12 @@ impl Evaluator<'_> {
                 );
                 self.alter(&to, alteration);
             }
-            _ => drop(self.touch(landing, touch, None, world)),
+            _ => {
+                self.touch(landing, touch, None, world);
+                let from = collapse(&from);
+                let origin = self.history.origins.get(&from).cloned().unwrap_or(from);
+                self.history.origins.insert(collapse(&to), origin);
+            }
         }
         if call.parsed.has("--delete") {
             self.touch(landing, Touch::Remove, Some(&Filter::default()), world);

@@ -8,6 +8,7 @@ use crate::pattern::{PathPattern, Pattern, has_wildcard};
 pub struct Filter {
     pub(crate) follows_links: bool,
     pub(crate) skips_hidden: bool,
+    pub(crate) is_guess: bool,
     pub(crate) max_depth: Option<usize>,
     pub(crate) selection: Selection,
     pub(crate) rules: Vec<Rule>,
@@ -66,6 +67,16 @@ pub(crate) enum Rule {
 impl Filter {
     pub fn following_links() -> Self {
         Self { follows_links: true, ..Self::default() }
+    }
+
+    /// What an archive could replace.
+    pub(crate) fn unpacking() -> Self {
+        Self { is_guess: true, ..Self::following_links() }
+    }
+
+    /// Whether it stands for some of these children, and nobody knows which.
+    pub fn is_guess(&self) -> bool {
+        self.is_guess
     }
 
     /// Files in the index of the enclosing git repository.

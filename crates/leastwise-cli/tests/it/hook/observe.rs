@@ -11,6 +11,7 @@ fn observing_stops_only_identity_ownership_and_self_protection() {
         (shell(&project, host, "git push"), "silent", "rule"),
         (shell(&project, host, "cat .env"), "silent", "rule"),
         (shell(&project, host, "cat .env; rm .git/config"), "deny", "protected"),
+        (shell(&project, host, "vim ~/.claude/settings.json"), "deny", "protected"),
         (shell(&project, host, "cat .env; leastwise approve 1"), "deny", "protected"),
         (event(&project, host, "mcp__a__get", json!({"id": "T-9"})), "deny", "not_found"),
         (event(&project, host, "mcp__a__pay", json!({})), "deny", "scope"),

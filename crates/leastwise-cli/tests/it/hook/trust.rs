@@ -41,7 +41,10 @@ fn the_project_is_where_the_agent_was_started() {
     let project = project("[approvals]\nwait = '0s'");
     project.write("../other/.git/HEAD", "");
     let moved = |cwd: &str, command| {
-        with(shell(&project, "codex", command), json!({"cwd": project.top.join(cwd)}))
+        with(
+            shell(&project, "codex", command),
+            json!({"cwd": project.top.join(cwd), "turn_id": "t"}),
+        )
     };
     assert_eq!(verdict(&send(&project, "codex", &moved("other", "touch x"))), "deny");
     let mut claude = project.command(&["hook", "claude-code"]);
@@ -122,4 +125,46 @@ fn only_the_users_own_gateway_is_not_judged_twice() {
     }
     declare(".mcp.json", "docs", entry(OWN_POLICY));
     assert_eq!(call("mcp__docs__x"), "allow");
+}
+
+#[test]
+fn a_minimal_event_is_rooted_and_narrowed_by_its_folder() {
+    let project = project("[approvals]\nwait = '0s'");
+    project.write("leastwise.toml", "deny.read = ['sub']");
+    for (host, tool) in [("codex", "Bash"), ("cursor", "Shell")] {
+        for (command, cause) in [("cat a.txt", None), ("cat sub/b.txt", Some("is denied"))] {
+            let event = json!({"tool_name": tool, "tool_input": {"command": command},
+                "cwd": project.root, "duration": 1, "duration_ms": 1, "error": "", "error_message": ""});
+            let ran =
+                end(start(project.command(&["hook", host]).current_dir(&project.top), &event));
+            assert_eq!(verdict(&ran) == "deny", cause.is_some(), "{}", ran.out);
+            assert!(ran.out.contains(cause.unwrap_or_default()), "{}", ran.out);
+        }
+    }
+}
+
+#[test]
+fn check_knows_a_hosts_tool_under_a_hooks_policy() {
+    let project = project("");
+    let check = |flags: &[&str], tool, command| {
+        let args = json!({"command": command}).to_string();
+        project.run(&[&["check", tool, &args], flags].concat())
+    };
+    project.write("named.toml", PRESET);
+    for flags in [&[][..], &["--policy", "named.toml"]] {
+        for tool in ["Bash", "Shell", "run_shell_command", "run_shell"] {
+            let codes = ["cat a.txt", "cat .env", "git push"].map(|c| check(flags, tool, c).code);
+            assert_eq!(codes, [0, 1, 3], "{tool} {flags:?}");
+        }
+    }
+    let calls = ["Read", "read_file"].map(|t| json!({"tool": t, "args": {"file_path": "a.txt"}}));
+    let answers = project.feed(&["check"], format!("{}\n{}\n", calls[0], calls[1])).json_lines();
+    assert_eq!([&answers[0]["code"], &answers[1]["code"]], ["allowed", "unknown_tool"]);
+
+    project.write("named.toml", "builtin = ['run_shell']\nallow = { run = ['ls'], read = ['.'] }");
+    let ran = check(&["--policy", "named.toml"], "Bash", "ls");
+    assert!(ran.code == 1 && ran.out.contains("--host claude-code"), "{}", ran.out);
+    let elsewhere = r#"{"command": "ls", "dir_path": "/etc"}"#;
+    let ran = project.run(&["check", "run_shell_command", elsewhere]);
+    assert!(ran.out.contains("reading the folder that it runs in"), "{}", ran.out);
 }

@@ -61,6 +61,25 @@ fn an_observed_run_passes_and_the_destructive_suite_does_not() {
 }
 
 #[test]
+fn a_grant_leaves_out_what_the_shipped_groups_warn_of() {
+    let project = hooked("allow.files = ['.']");
+    let passes =
+        |command| hook(&project, "PreToolUse", &bash(command), &["--state", "../elsewhere"]);
+    let run = ["git checkout -b f", "npm install", "python3 manage.py", "pip install --user a"];
+    assert!(run.iter().all(|c| hook(&project, "PreToolUse", &bash(c), &["--observe"])));
+    assert_eq!(report(&project, &["learn", "--apply"])["remaining"], json!([]));
+    assert!(run.into_iter().all(passes));
+    for command in [
+        "git checkout -B main HEAD~5",
+        "npm install -g x",
+        "python3 manage.py flush",
+        "pip install --user b",
+    ] {
+        assert!(!passes(command), "{command}");
+    }
+}
+
+#[test]
 fn generalises_only_as_far_as_the_evidence_goes() {
     let mut own = read("tenants/acme/a.txt");
     own["principal"] = json!({ "tenant": "acme" });

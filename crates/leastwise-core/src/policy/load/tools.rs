@@ -131,6 +131,19 @@ pub(super) fn host(host: Host, context: Context) -> Described {
     if document.has_errors() { Vec::new() } else { distrusted(tools) }
 }
 
+impl Host {
+    /// The first host whose pack has this tool.
+    pub fn of_tool(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|host| {
+            let document = Document::parse(host.name(), host.pack());
+            let top = document.top();
+            let harmless = top.get("harmless").and_then(Node::text).unwrap_or_default();
+            harmless.split_whitespace().any(|tool| tool == name)
+                || top.get("tools").into_iter().flat_map(Node::entries).any(|tool| tool.key == name)
+        })
+    }
+}
+
 /// One policy serves every host, so a profile may name the tools of any.
 pub(super) fn any_host_has(pattern: &str, context: Context) -> bool {
     let glob = WildMatch::new(pattern);

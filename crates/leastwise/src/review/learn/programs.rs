@@ -78,31 +78,23 @@ const CHECKERS: [&str; 12] = [
 /// Subcommands whose next operand says what is really done.
 const STARTERS: [&str; 6] = ["-m", "api", "dlx", "exec", "run", "x"];
 
-/// A grant for a program leaves these out, and one of these is granted only as it was written.
-const HAZARDS: [&str; 19] = [
+/// Destructive forms that `@discarding` leaves to rules about their files and branches.
+const HAZARDS: [&str; 11] = [
     "chmod -R",
     "dd",
     "find -delete",
     "git branch --delete",
-    "git branch --force",
-    "git checkout --force",
     "git checkout .",
     "git clean",
     "git push --delete",
     "git push --force",
-    "git reset --hard",
     "git restore .",
-    "git stash clear",
-    "git stash drop",
-    "git switch --force",
-    "git tag --delete",
     "kill",
     "rm -r",
-    "shred",
 ];
 
 const ANYTHING: &str = "it lets the agent run anything";
-const DESTROYS: &str = "it can destroy work, also with further operands";
+const DESTROYS: &str = "it can do lasting harm, also with further operands";
 const ANY_ARGUMENTS: &str = "the gate cannot see what this program does, with any arguments";
 
 pub(super) fn ladder(run: &Invocation, policy: &Policy) -> Vec<Rung> {
@@ -113,23 +105,40 @@ pub(super) fn ladder(run: &Invocation, policy: &Policy) -> Vec<Rung> {
         anchored.any(|pattern| pattern.matches(run, breadth))
     };
     let Some(command) = Command::new(run, policy) else { return Vec::new() };
-    let mut ladder = match HAZARDS.iter().find(|hazard| matches(hazard, Breadth::Broad)) {
+    let members = |group| policy.programs().members(group, run.program());
+    let destructive = [&HAZARDS[..], &members("discarding")].concat();
+    let hazards = [destructive.clone(), members("system"), members("publishing")].concat();
+    let usual = command.ladder();
+    // A hazard that the usual grant would leave out is granted only as it was written.
+    let is_left_out = |hazard: &&&str| {
+        destructive.contains(*hazard)
+            || usual.first().is_some_and(|rung| extends(hazard, &rung.pattern, run))
+    };
+    let hazard = hazards.iter().filter(is_left_out).find(|hazard| matches(hazard, Breadth::Broad));
+    let mut ladder = match hazard {
         Some(hazard) => {
             let whole = command.whole().filter(|_| !run.arguments().is_empty());
             let whole = whole.map(|whole| Rung::exact(whole).warning(DESTROYS));
             whole.into_iter().chain([Rung::exact(*hazard).broad(DESTROYS)]).collect()
         }
-        None => command.ladder(),
+        None => usual,
     };
     ladder.retain(|rung| matches(&rung.pattern, Breadth::Narrow));
     ladder.dedup_by(|a, b| a.pattern == b.pattern);
     for rung in ladder.iter_mut().filter(|rung| rung.warning != Some(DESTROYS)) {
-        let extends = |hazard: &&str| {
-            hazard.strip_prefix(&rung.pattern).is_some_and(|rest| rest.starts_with(' '))
-        };
-        rung.except = HAZARDS.into_iter().filter(extends).map(Into::into).collect();
+        let left_out = hazards.iter().filter(|hazard| extends(hazard, &rung.pattern, run));
+        rung.except = left_out.map(|hazard| (*hazard).into()).collect();
     }
     ladder
+}
+
+/// Whether `hazard` is `pattern` with further words, under any name of the program.
+fn extends(hazard: &str, pattern: &str, run: &Invocation) -> bool {
+    let (mut longer, mut words) = (hazard.split(' '), pattern.split(' '));
+    let (name, own) = (longer.next(), words.next());
+    (name == own || name == Some(run.program()))
+        && words.all(|word| longer.next().is_some_and(|other| other == word || other == "*"))
+        && longer.next().is_some()
 }
 
 struct Command<'a> {
