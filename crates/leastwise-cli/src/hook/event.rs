@@ -42,7 +42,9 @@ pub struct Event<'a> {
     #[serde(borrow)]
     error: Option<&'a RawValue>,
     is_interrupt: Value,
-    prompt: Value,
+    /// Read late, so that no text of the user's can make the event unreadable.
+    #[serde(borrow)]
+    prompt: Option<&'a RawValue>,
     agent_id: Value,
     duration_ms: Value,
     // Cursor's names for those. As aliases, an event with both names could not be read.
@@ -138,9 +140,9 @@ impl<'a> Event<'a> {
     }
 
     /// Not a subagent's brief, nor a notice that the host wraps in a tag and sends as a prompt.
-    pub fn users_prompt(&self) -> Option<&str> {
-        let is_users = |text: &&str| self.agent_id.is_null() && !text.trim_start().starts_with('<');
-        self.prompt.as_str().filter(is_users)
+    pub fn users_prompt(&self) -> Option<String> {
+        let is_users = |text: &String| self.agent_id.is_null() && !text.trim_start().starts_with('<');
+        serde_json::from_str(self.prompt?.get()).ok().filter(is_users)
     }
 
     pub fn call_id(&self) -> Option<&str> {

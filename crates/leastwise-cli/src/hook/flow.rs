@@ -21,10 +21,10 @@ pub(super) fn caller(args: &Args, host: Host, event: &Event) -> Caller {
 
 /// A prompt that is lost only costs questions, so nothing here stops the user from speaking.
 pub(super) fn hear_prompt(args: &Args, files: &Files, host: Host, event: &Event) -> Option<String> {
-    let hear = |prompt| -> anyhow::Result<()> {
+    let hear = |prompt: String| -> anyhow::Result<()> {
         let start = event.start(host, &Default::default())?;
         let gate = Trust::of_hook(files, host, &start)?.open()?;
-        Ok(gate.tell(&caller(args, host, event), &Notes::of_prompt(prompt))?)
+        Ok(gate.tell(&caller(args, host, event), &Notes::of_prompt(&prompt))?)
     };
     if let Some(Err(error)) = event.users_prompt().map(hear) {
         super::guard::complain(&leastwise_core::text::visible(&super::describe(&error)));

@@ -78,6 +78,16 @@ fn results_are_noted_and_a_replay_judges_the_same() {
 }
 
 #[test]
+fn no_prompt_is_stopped() {
+    let project = guarded();
+    let cut = r#"{"hook_event_name": "UserPromptSubmit", "prompt": "\ud83d"}"#;
+    assert_eq!(verdict(&project.feed(&["hook", "claude-code"], cut)), "silent");
+    project.write(OWN_POLICY, "[broken");
+    let sound = cut.replace(r"\ud83d", "Hello");
+    assert_eq!(verdict(&project.feed(&["hook", "claude-code"], sound)), "silent");
+}
+
+#[test]
 fn words_that_the_model_may_have_written_are_no_prompt() {
     let project = guarded();
     say(&project, "claude-code", json!({"prompt": "y.example", "agent_id": "a-1"}));
