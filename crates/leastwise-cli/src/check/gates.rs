@@ -27,6 +27,7 @@ impl<'a> Gates<'a> {
             Some(host) => rooted(&Trust::of_hook(files, host, &std::env::current_dir()?)?)?,
             None => (files.open_gate()?, None),
         };
+        crate::bundle::poll_if_due(&first.0);
         Ok(Self { files, first, others: HashMap::new(), hosts: HashMap::new() })
     }
 
