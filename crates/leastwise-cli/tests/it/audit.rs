@@ -123,7 +123,7 @@ fn the_readable_form_shows_hostile_text_as_text() {
         "reason": "one\ntwo\u{202e}", "detail": "é".repeat(401), "principal": {"user": "\x07"},
     });
     home.record("decision", hostile);
-    home.record("approval", json!({"by\r": "ana"}));
+    home.record("novelty", json!({"by\r": "ana"}));
     let (_, out, _) = home.audit("");
     let after_time: Vec<&str> = out.lines().map(|line| line.split_at(22).1).collect();
     let expected = [
@@ -137,7 +137,7 @@ fn the_readable_form_shows_hostile_text_as_text() {
         r#"deny       'x for root\n' for '\u{7}' {"a":"\u001b[2J\u009b"}"#,
         r#"           one\ntwo\u{202e}"#,
         &format!("           {}… (2 more bytes)", "é".repeat(400)),
-        r#"approval   'by\r': ana"#,
+        r#"novelty    'by\r': ana"#,
     ];
     assert_eq!(after_time, expected);
 }
