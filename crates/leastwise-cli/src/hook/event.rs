@@ -141,7 +141,8 @@ impl<'a> Event<'a> {
 
     /// Not a subagent's brief, nor a notice that the host wraps in a tag and sends as a prompt.
     pub fn users_prompt(&self) -> Option<String> {
-        let is_users = |text: &String| self.agent_id.is_null() && !text.trim_start().starts_with('<');
+        let is_users =
+            |text: &String| self.agent_id.is_null() && !text.trim_start().starts_with('<');
         serde_json::from_str(self.prompt?.get()).ok().filter(is_users)
     }
 

@@ -57,7 +57,7 @@ fn edits_can_be_discarded_unless_that_could_change_a_protected_file() {
     expect(&project, 0, &[&FROM_INDEX[..], &FROM_HEAD].concat());
     expect(&project, 1, &FROM_ELSEWHERE);
 
-    project.write("leastwise.toml", &format!("{POLICY}# edited"));
+    project.write("leastwise.toml", format!("{POLICY}# edited"));
     expect(&project, 1, &[&FROM_INDEX[..], &FROM_HEAD].concat());
 
     git(&project, "add -A");

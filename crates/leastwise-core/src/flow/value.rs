@@ -84,8 +84,8 @@ pub(super) fn phrase(text: &str) -> Vec<Digest> {
 /// The words that name this value in a prompt; none if no words can.
 pub(super) fn naming(kind: &str, text: &str) -> Vec<Digest> {
     let name = text.strip_prefix(['#', '@', '+']).unwrap_or(text).to_lowercase();
-    let is_id = !name.contains(char::is_alphabetic)
-        && !(kind == ACCOUNT && name.len() >= MIN_ACCOUNT_DIGITS);
+    let is_account = kind == ACCOUNT && name.len() >= MIN_ACCOUNT_DIGITS;
+    let is_id = !(is_account || name.contains(char::is_alphabetic));
     if is_id || matches!(kind, EMAIL | URL | POST | AMOUNT) {
         return Vec::new();
     }
