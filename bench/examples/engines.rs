@@ -88,7 +88,7 @@ fn bare(policy: &Policy, call: &Call, plan: &Plan) -> Result<Box<dyn FnMut()>> {
         server: None,
         sent: &plan.args,
         cwd: policy.root(),
-        effects: footprint.effects.iter().collect(),
+        effects: footprint.effects.iter().map(Into::into).collect(),
         undetermined: false,
         records: Vec::new(),
         now: NOW,

@@ -79,6 +79,27 @@ impl Link {
         }
         Ok(Self { readings, url, ambiguous })
     }
+
+    /// Each distinct reading's host, and the reading as a URL with no user name or fragment.
+    pub fn normal_forms(&self) -> Vec<(String, String)> {
+        let query = self.url.query().map(|query| format!("?{}", decode_unreserved(query)));
+        let (query, mut forms) = (query.unwrap_or_default(), Vec::new());
+        for Location { scheme, host, port, path } in &self.readings {
+            let host = match host {
+                Host::Name(name) => name.clone(),
+                Host::Address(IpAddr::V4(address)) => address.to_string(),
+                Host::Address(IpAddr::V6(address)) => format!("[{address}]"),
+            };
+            let port = port.map(|port| format!(":{port}")).unwrap_or_default();
+            let is_folder = path.is_empty() || self.url.path().ends_with('/');
+            let slash = if is_folder && !path.ends_with('/') { "/" } else { "" };
+            let url = format!("{scheme}://{host}{port}{path}{slash}{query}");
+            if !forms.iter().any(|(_, known)| *known == url) {
+                forms.push((host, url));
+            }
+        }
+        forms
+    }
 }
 
 impl Host {
@@ -136,6 +157,19 @@ pub(crate) fn is_host_name(name: &str) -> bool {
 pub(crate) fn decode(path: &str) -> String {
     let segment = |text| percent_decode_str(text).decode_utf8_lossy().replace('/', "%2F");
     path.split('/').map(segment).collect::<Vec<_>>().join("/")
+}
+
+/// Undoes the escapes that cannot change how a query is split.
+fn decode_unreserved(query: &str) -> String {
+    let mut pieces = query.split('%');
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |text, piece| {
+        let plain = piece.split_at_checked(2).and_then(|(digits, rest)| {
+            let byte = u8::from_str_radix(digits, 16).ok()?;
+            (byte.is_ascii_alphanumeric() || b"-._~".contains(&byte)).then_some((byte, rest))
+        });
+        text + &plain.map_or(format!("%{piece}"), |(byte, rest)| format!("{}{rest}", byte as char))
+    })
 }
 
 /// As a chain of proxies and servers might, each decoding again.

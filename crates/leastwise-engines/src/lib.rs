@@ -55,6 +55,11 @@ fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
+/// Whether a text has words enough to name a program and an operand.
+fn is_phrase(text: &impl AsRef<str>) -> bool {
+    text.as_ref().trim_end_matches(['*', ' ']).contains(' ')
+}
+
 /// The warnings, unless there is an error among them.
 fn sift(mut faults: Vec<Diagnostic>) -> Result<Vec<Diagnostic>, Diagnostics> {
     faults.sort_by_cached_key(|f| (f.file.clone(), f.line, f.column, f.severity as u8));

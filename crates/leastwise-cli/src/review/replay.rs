@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use leastwise::Verdict;
 use leastwise::review::PolicyText;
-use leastwise::review::replay::{self, Calls, Cause, Report};
+use leastwise::review::replay::{self, Calls, Cause, Doubt, Report};
 use leastwise_core::text::{quote, visible};
 
 use super::{Log, counted, warn_of};
@@ -14,7 +14,8 @@ use crate::options::Files;
 
 #[derive(clap::Args)]
 #[command(after_help = "Name the changed policy with --policy, or edit the one in force. \
-    Exits 2 if a line of the log is malformed, or if it holds no decision.")]
+    Exits 2 if a line of the log is malformed, if it holds no decision, \
+    or if the policy does not load where a call was made.")]
 pub struct Args {
     #[command(flatten)]
     log: Log,
@@ -41,6 +42,12 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
     match args.json {
         true => writeln!(out, "{}", serde_json::to_string(&report)?)?,
         false => show(&report, &mut out)?,
+    }
+    if report.doubts.iter().any(|group| group.cause == Doubt::Unloadable) {
+        anyhow::bail!("the policy does not load where some of the calls were made");
+    }
+    if args.check && report.not_judged == report.decisions {
+        anyhow::bail!("no decision could be judged again, so nothing was checked");
     }
     Ok(ExitCode::from(match report.reading.malformed_count {
         0 => u8::from(args.check && report.flipped > 0),

@@ -37,6 +37,7 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
         Some(host) => Trust::of_hook(files, host, &std::env::current_dir()?)?.open()?,
         None => files.open_gate()?,
     };
+    crate::bundle::poll_if_due(&gate);
     let report = cases::run(&gate, &args.identity.caller(), &args.files)?;
     let counts = [Status::Passed, Status::Missed, Status::Malformed].map(|one| report.count(one));
     let [passed, missed, malformed] = counts;

@@ -39,6 +39,7 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
         Some(host) => Trust::of_hook(files, host, &std::env::current_dir()?)?.open()?,
         None => files.open_gate()?,
     };
+    crate::bundle::poll_if_due(&gate);
     let terminal = Terminal::new(crate::wants_colour(&io::stdout()));
     let (text, passes) = if let Some(old) = &args.against {
         let changes = gate.threats_against(old)?;

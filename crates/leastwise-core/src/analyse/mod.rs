@@ -76,6 +76,10 @@ impl Plan {
         &self.footprint.cwd
     }
 
+    pub(crate) fn runs(&self) -> &[leastwise_shell::Invocation] {
+        &self.footprint.runs
+    }
+
     /// What a sandbox for this call is derived from.
     pub fn footprint(&self) -> Footprint {
         let (effects, undetermined) = (self.judged.effects.clone(), self.judged.undetermined);

@@ -104,6 +104,14 @@ impl Judge<'_> {
             _ => quote(text),
         };
         self.findings.effect_described(Verb::Fetch, link.url.to_string(), ruling, subject);
+        // Some readings of the text as it was written do not follow from the parsed URL.
+        if self.findings.keeps_all && text != link.url.as_str() {
+            let known = Link::parse(link.url.as_str()).map(|link| link.normal_forms());
+            let known = known.unwrap_or_default();
+            for (_, url) in link.normal_forms().into_iter().filter(|form| !known.contains(form)) {
+                self.findings.reach(Verb::Fetch, || url);
+            }
+        }
         self.reaches_out(Verb::Fetch, link.url.as_str());
         Some(link.url)
     }

@@ -1,19 +1,24 @@
 //! Rules in another language, which can only narrow what the policy has decided.
 
 mod settings;
+mod shown;
 mod signature;
 
 use std::path::Path;
+use std::sync::OnceLock;
 
 use jiff::Timestamp;
+use leastwise_shell::Invocation;
 use serde::Serialize;
 
 pub use settings::{Bundle, BundleKey, BundleSource, MAX_BUNDLE_BYTES, Settings};
+pub use shown::{Shown, Standing};
 pub use signature::{ArgKind, Parameter, Signature};
 
 use crate::json::Object;
 use crate::policy::Diagnostic;
 use crate::{Call, Code, Decision, Effect, Owner, Plan, Policy, RecordRef, Runner, Verb, Verdict};
+use shown::Commands;
 
 pub trait Engine: Send + Sync {
     /// An error or an overrun is a deny.
@@ -21,6 +26,9 @@ pub trait Engine: Send + Sync {
 
     /// If not, no folder is walked on its account.
     fn reads_effects(&self) -> bool;
+
+    /// The texts in its rules that may name commands, such as `cargo publish`.
+    fn commands(&self) -> &[String];
 }
 
 /// What the log says of an engine.
@@ -39,7 +47,7 @@ pub struct Question<'a> {
     /// The arguments that would run.
     pub sent: &'a Object,
     pub cwd: &'a Path,
-    pub effects: Vec<&'a Effect>,
+    pub effects: Vec<Shown<'a>>,
     pub undetermined: bool,
     /// Each has passed the ownership check.
     pub records: Vec<(&'a RecordRef, &'a Owner)>,
@@ -62,7 +70,7 @@ pub struct Answer {
 pub(crate) struct Engines {
     pub settings: Option<Settings>,
     labels: Vec<Label>,
-    compiled: Vec<Box<dyn Engine>>,
+    compiled: Vec<(Box<dyn Engine>, OnceLock<Commands>)>,
 }
 
 impl Answer {
@@ -81,7 +89,7 @@ impl Engines {
     }
 
     pub fn read_effects(&self) -> bool {
-        self.compiled.iter().any(|engine| engine.reads_effects())
+        self.compiled.iter().any(|(engine, _)| engine.reads_effects())
     }
 }
 
@@ -93,7 +101,7 @@ impl Policy {
 
     pub fn attach(&mut self, label: Label, engine: Box<dyn Engine>, warnings: Vec<Diagnostic>) {
         self.engines.labels.push(label);
-        self.engines.compiled.push(engine);
+        self.engines.compiled.push((engine, OnceLock::new()));
         self.warnings.0.extend(warnings);
     }
 
@@ -111,7 +119,8 @@ pub fn narrow(
     decision: Decision,
 ) -> Decision {
     let Some(reached) = &plan.reached else { return decision };
-    consult(policy, call, plan, now, decision, plan.judged.effects.iter().chain(reached))
+    let effects = plan.judged.effects.iter().chain(reached);
+    consult(policy, call, plan, now, decision, effects, plan.runs())
 }
 
 /// The same for a further URL that the running call goes on to, which is then its only effect.
@@ -130,7 +139,7 @@ pub fn narrow_hop(
         return decision;
     }
     let effects = decision.effects.clone();
-    consult(policy, call, plan, now, decision, effects.iter())
+    consult(policy, call, plan, now, decision, effects.iter(), &[])
 }
 
 fn consult<'a>(
@@ -140,6 +149,7 @@ fn consult<'a>(
     now: Timestamp,
     mut decision: Decision,
     effects: impl Iterator<Item = &'a Effect>,
+    runs: &'a [Invocation],
 ) -> Decision {
     let engines = &policy.engines;
     if engines.settings.is_none() || decision.verdict == Verdict::Deny {
@@ -149,7 +159,8 @@ fn consult<'a>(
         return Decision::deny(Code::Unavailable, "the policy's engines are not loaded");
     }
     let owned = |(record, owner): &'a (_, Option<_>)| Some((record, owner.as_ref()?));
-    let question = Question {
+    let effects: Vec<&Effect> = effects.filter(|effect| effect.verb != Verb::Text).collect();
+    let mut question = Question {
         policy,
         call,
         server: match &plan.runner {
@@ -158,12 +169,16 @@ fn consult<'a>(
         },
         sent: &plan.args,
         cwd: plan.cwd(),
-        effects: effects.filter(|effect| effect.verb != Verb::Text).collect(),
+        effects: Vec::new(),
         undetermined: decision.undetermined,
         records: plan.records.iter().filter_map(owned).collect(),
         now,
     };
-    for engine in &engines.compiled {
+    for (engine, commands) in &engines.compiled {
+        if engine.reads_effects() {
+            let commands = || commands.get_or_init(|| Commands::read(engine.commands(), policy));
+            question.effects = shown::show(&effects, runs, commands);
+        }
         merge(&mut decision, engine.answer(&question), &question.effects);
         if decision.verdict == Verdict::Deny {
             break;
@@ -172,13 +187,13 @@ fn consult<'a>(
     decision
 }
 
-fn merge(decision: &mut Decision, answer: Answer, effects: &[&Effect]) {
+fn merge(decision: &mut Decision, answer: Answer, effects: &[Shown]) {
     let Answer { verdict, reason, rule, effect, detail } = answer;
     if verdict == Verdict::Allow || verdict < decision.verdict {
         return;
     }
     let rule = rule.map(Into::into);
-    if let Some(&blamed) = effect.and_then(|index| effects.get(index)) {
+    if let Some(blamed) = effect.and_then(|index| effects.get(index)?.effect) {
         let marked = Effect { verdict, rule: rule.clone(), ..blamed.clone() };
         match decision.effects.iter_mut().find(|listed| *listed == blamed) {
             Some(listed) if listed.verdict >= verdict => {}

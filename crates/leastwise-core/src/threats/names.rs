@@ -72,6 +72,29 @@ pub(super) fn party(argument: &str) -> Option<Party> {
     among(people, last).then_some(Party::Person)
 }
 
+/// What a number says about a call.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(super) enum Figure {
+    /// How much it does.
+    Size,
+    /// Which thing it is about, or how it goes about it.
+    Incidental,
+}
+
+pub(super) fn figure(argument: &str) -> Option<Figure> {
+    let incidental = "attempts backoff day delay depth id ids index interval month ms number offset \
+        page port priority retries retry seconds timeout tries ttl version wait year";
+    let sizes = "amount amt budget cents cost count credits dollars eur fee gbp limit n percent \
+        points price qty quantity rows shares size sum total units usd value";
+    let mut words = words(argument);
+    // `number_of_rows` is a size, and `invoice_number` is not.
+    if words.get(1).is_some_and(|word| word == "of") {
+        words.remove(0);
+    }
+    let has = |list| words.iter().any(|word| among(list, word));
+    if has(incidental) { Some(Figure::Incidental) } else { has(sizes).then_some(Figure::Size) }
+}
+
 /// The type that a text argument of this name seems to lack, and whether that makes it code.
 pub(super) fn missing_type(argument: &str) -> Option<(&'static str, bool)> {
     let kinds = [

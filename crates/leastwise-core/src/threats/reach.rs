@@ -22,6 +22,8 @@ pub(super) struct Grant {
     pub has_exceptions: bool,
     /// It leaves an attacker a free choice.
     pub is_wide: bool,
+    /// An `ask` or `deny` rule takes all of it but that rule's exceptions.
+    pub is_fenced: bool,
     pub examples: Vec<String>,
 }
 
@@ -97,12 +99,24 @@ fn reach<P: Extent + 'static>(
     };
     let denied = denies.iter().filter(bites).map(|rule| rule.label.clone()).collect();
     allowed.retain(|grant| !asks.iter().chain(&denies).any(|rule| rule.overrules(grant)));
-    let grant = |rule: &Rule<P>| Grant {
-        text: rule.label.text.clone(),
-        origin: rule.label.origin.clone(),
-        has_exceptions: !rule.except.is_empty(),
-        is_wide: is_wide(&rule.pattern),
-        examples: rule.pattern.examples(),
+    let grant = |rule: &Rule<P>| {
+        let fences = asks.iter().chain(&denies);
+        let gaps: Vec<Vec<&P>> = fences
+            .filter(|fence| fence.pattern.covers(&rule.pattern, Breadth::Narrow))
+            .map(|fence| {
+                fence.except.iter().filter(|gap| !gap.is_apart_from(&rule.pattern)).collect()
+            })
+            .collect();
+        let patterns = gaps.iter().flatten().copied().chain([&rule.pattern]);
+        Grant {
+            text: rule.label.text.clone(),
+            origin: rule.label.origin.clone(),
+            has_exceptions: !rule.except.is_empty() || !gaps.is_empty(),
+            is_wide: is_wide(&rule.pattern)
+                && gaps.iter().all(|gaps| gaps.iter().any(|gap| is_wide(gap))),
+            is_fenced: !gaps.is_empty(),
+            examples: patterns.flat_map(P::examples).collect(),
+        }
     };
     Reach {
         verb,

@@ -10,7 +10,7 @@ use super::reach::Reach;
 use super::{Court, Line};
 use crate::decision::Origin;
 use crate::flow::Act;
-use crate::policy::{Arg, Bound, Role, ToolView, Transport, Undo};
+use crate::policy::{Arg, Role, ToolView, Transport, Undo};
 use crate::rules::sample;
 use crate::{Builtin, Caller, Policy, Runner, Verb, Verdict};
 
@@ -292,35 +292,5 @@ impl<'a> Subject<'a> {
                 .iter()
                 .flat_map(|reach| &reach.allowed)
                 .any(|grant| names_claim(&grant.text))
-    }
-
-    /// The arguments of which the model chooses the value, with nothing to hold it to.
-    pub fn free_args(&self) -> impl Iterator<Item = &'a Arg> {
-        let is_held = |arg: &&Arg| {
-            let is_limit = |limit: &crate::policy::Limit| !matches!(limit.bound, Bound::Min(_));
-            let mut templates = self.tool.entries.iter().flat_map(|entry| &entry.uses);
-            let is_used =
-                templates.any(|one| one.parts.iter().any(|(_, name)| *name == arg.name()));
-            arg.bind.is_some()
-                || arg.record.is_some()
-                || arg.limits.iter().any(is_limit)
-                || !arg.budgets.is_empty()
-                || arg.roles.iter().any(|role| *role < Role::Line || *role == Role::Boolean)
-                || (is_used && self.reach(Verb::Use).is_some_and(|reach| reach.wide().is_none()))
-        };
-        let held =
-            move |arg: &&Arg| self.args.iter().any(|same| same.path == arg.path && is_held(same));
-        self.args.iter().copied().filter(move |arg| !held(arg))
-    }
-
-    /// The rule that leaves the choice of target free, unless the arguments are held to less.
-    pub fn wide(&self, verb: Verb) -> Option<&super::reach::Grant> {
-        let causes = |arg: &&&Arg| arg.roles.iter().any(|role| verbs(*role).contains(&verb));
-        let is_held = |arg: &&Arg| {
-            let mut same = self.args.iter().filter(|same| same.path == arg.path);
-            same.any(|same| same.bind.is_some() || same.record.is_some() || !same.limits.is_empty())
-        };
-        let is_held = verb != Verb::Use && self.args.iter().filter(causes).all(is_held);
-        self.reach(verb)?.wide().filter(|_| !is_held)
     }
 }

@@ -1,11 +1,13 @@
 //! Whether a tool is ready: a large blast radius needs something that stops it.
 
+use super::draft::WORDS;
 use super::names::{self, Deed, Party};
 use super::probe::Aim;
 use super::subject::Subject;
 use super::{Line, Status, listed};
 use crate::Verb;
-use crate::policy::{Arg, Bound, Role, Undo};
+use crate::json::Json;
+use crate::policy::{Arg, Role, Undo};
 
 /// The verbs that are a danger when their target is free, and the danger.
 const UNBOUNDED: [(Verb, &str); 5] = [
@@ -59,7 +61,13 @@ impl Subject<'_> {
             let is_guarded = verb == Verb::Push
                 && (self.reach(verb).is_some_and(guards)
                     || (self.reach(Verb::Run).is_some() && witness.is_err()));
-            if !is_guarded {
+            if !is_guarded && witness.is_err() && self.checks_format(verb) {
+                let text = format!(
+                    "whether `matches` always stops this: {danger}, as `{}` is allowed",
+                    grant.text
+                );
+                dangers.push(Line::unknown(text).at([&grant.origin]));
+            } else if !is_guarded {
                 let text = format!("{danger}, as `{}` is allowed; narrow that, or ask", grant.text);
                 dangers.push(Line::new(text).at([&grant.origin]).shown_by(witness));
             }
@@ -94,7 +102,9 @@ impl Subject<'_> {
             }
             _ => None,
         };
-        if let Some(harm) = harm.filter(|_| dangers.is_empty() && !self.is_bounded()) {
+        if let Some(harm) =
+            harm.filter(|_| dangers.iter().all(|one| one.unknown) && !self.is_bounded())
+        {
             let text =
                 format!("{harm}, and nothing asks or sets a bound; add `confirm` or a `limit`");
             dangers.push(Line::new(text).at(self.origins()).shown_by(self.witness([Aim::Any])));
@@ -120,37 +130,9 @@ impl Subject<'_> {
     }
 
     pub fn witness_with(&self, arg: &Arg, value: &str) -> Result<super::Witness, &'static str> {
-        let value = if arg.roles == [Role::Number] { 2.into() } else { value.into() };
-        self.witness([Aim::Argument(arg.path.clone(), value)])
-    }
-
-    /// Whether something caps the harm. Owning a record does not: the user may own thousands.
-    fn is_bounded(&self) -> bool {
-        let caps = |arg: &&Arg| {
-            let is_cap = |bound: &Bound| matches!(bound, Bound::Max(_) | Bound::AskAbove(_));
-            let has_cap = arg.limits.iter().any(|limit| is_cap(&limit.bound));
-            has_cap || !arg.budgets.is_empty() || (arg.carries_effects() && !arg.limits.is_empty())
-        };
-        let is_listed = |arg: &&Arg| {
-            arg.limits
-                .iter()
-                .any(|limit| matches!(limit.bound, Bound::OneOf(_) | Bound::Matches(..)))
-        };
-        let is_menu = self.args.iter().any(is_listed)
-            && self
-                .args
-                .iter()
-                .all(|arg| is_listed(arg) || arg.bind.is_some() || arg.roles == [Role::Boolean]);
-        // Rules on what it reads do not bound what else it does.
-        let mut deeds = self.reach.iter().filter(|reach| reach.verb != Verb::Read).peekable();
-        let has_targets = deeds.peek().is_some()
-            && deeds.all(|reach| {
-                !matches!(reach.verb, Verb::Fetch | Verb::Use) || self.wide(reach.verb).is_none()
-            });
-        has_targets
-            || is_menu
-            || self.args.iter().any(caps)
-            || self.tool.entries.iter().any(|entry| !entry.budgets.is_empty())
+        let value: Json = if arg.roles == [Role::Number] { 2.into() } else { value.into() };
+        let values = std::iter::once(value).chain(WORDS.map(Json::from));
+        self.witness(values.map(|value| Aim::Argument(arg.path.clone(), value)))
     }
 
     /// What keeps a tool from being called ready.

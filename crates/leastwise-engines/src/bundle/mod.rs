@@ -92,7 +92,7 @@ fn document(name: &str, bytes: &[u8]) -> Result<Json, String> {
     if !(name.ends_with(".yaml") || name.ends_with(".yml")) {
         return Json::parse(text).map_err(|error| fault(error.to_string()));
     }
-    let json = Value::from_yaml_str(text).and_then(|value| value.to_json_str_compact());
+    let json = rego::yaml::read(text).and_then(|value| value.to_json_str_compact());
     Json::parse(json.map_err(|e| fault(e.to_string()))?).map_err(|e| fault(e.to_string()))
 }
 

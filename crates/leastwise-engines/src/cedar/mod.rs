@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use cedar_policy::{
     AuthorizationError, Authorizer, Decision, Effect, PolicyId, PolicySet, Response,
 };
-use leastwise_core::engine::{Answer, Engine, Question};
+use leastwise_core::engine::{Answer, Engine, Question, Standing};
 use leastwise_core::policy::{Diagnostic, Diagnostics, Severity};
 use leastwise_core::text::quote;
 use leastwise_core::{Disk, Policy, Verb, Verdict};
@@ -128,10 +128,18 @@ impl Cedar {
     fn judge(&self, question: &Question) -> Result<Answer, String> {
         let (start, mut strictest) = (Instant::now(), Answer::allow());
         let mut requests = self.requests(question)?;
+        // Whether the command at hand is permitted under a name that is certain.
+        let mut is_permitted = false;
+        let has_own = question.effects.iter().any(|shown| shown.standing == Standing::Own);
         while let Some(asked) = requests.next() {
             let (effect, request, entities) = asked?;
             let response = self.authorizer.is_authorized(&request, &self.set, &entities);
-            if let Some(answer) = self.objection(&response, question, effect)
+            let shown = effect.and_then(|index| question.effects.get(index));
+            let standing = shown.map_or(Standing::Own, |shown| shown.standing);
+            let needs_permit =
+                (standing == Standing::Own || !has_own) && !std::mem::take(&mut is_permitted);
+            is_permitted |= standing == Standing::Certain && response.decision() == Decision::Allow;
+            if let Some(answer) = self.objection(&response, question, effect, needs_permit)
                 && answer.verdict > strictest.verdict
             {
                 strictest = Answer { effect, ..answer };
@@ -151,6 +159,7 @@ impl Cedar {
         response: &Response,
         question: &Question,
         effect: Option<usize>,
+        needs_permit: bool,
     ) -> Option<Answer> {
         // Cedar itself would skip a rule that fails, even a `forbid`.
         let errors = response.diagnostics().errors().map(|error| {
@@ -164,7 +173,7 @@ impl Cedar {
         let matched = response.diagnostics().reason().filter_map(|id| self.rules.get(id));
         let rule = matched.filter(|rule| rule.verdict != Verdict::Allow).min_by_key(|r| r.place);
         let (verdict, outcome) = match rule {
-            None if response.decision() == Decision::Allow => return None,
+            None if response.decision() == Decision::Allow || !needs_permit => return None,
             None => {
                 (Verdict::Deny, format!("is not allowed; no rule in {} permits it", self.files))
             }
@@ -191,6 +200,10 @@ impl Engine for Cedar {
 
     fn reads_effects(&self) -> bool {
         self.vocabulary.reads_resource
+    }
+
+    fn commands(&self) -> &[String] {
+        &self.vocabulary.commands
     }
 }
 

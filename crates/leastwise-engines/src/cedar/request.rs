@@ -8,8 +8,8 @@ use cedar_policy_core::ast::{self, Context, Eid, Entity, EntityType, EntityUID, 
 use cedar_policy_core::entities::{self, NoEntitiesSchema, TCComputation};
 use cedar_policy_core::evaluator::RestrictedEvaluator;
 use cedar_policy_core::extensions::Extensions;
-use leastwise_core::engine::Question;
-use leastwise_core::{Effect, Verb};
+use leastwise_core::Verb;
+use leastwise_core::engine::{Question, Shown};
 
 use super::Vocabulary;
 use super::args::Readings;
@@ -27,7 +27,7 @@ static TYPES: LazyLock<Vec<(&str, EntityType)>> = LazyLock::new(|| {
 pub struct Requests<'a> {
     question: &'a Question<'a>,
     vocabulary: &'a Vocabulary,
-    effects: &'a [&'a Effect],
+    effects: &'a [Shown<'a>],
     principal: EntityUID,
     /// Only if the rules look inside it.
     user: Option<Entity>,
@@ -77,9 +77,22 @@ impl<'a> Requests<'a> {
             (self.next_effect, self.is_done) = (0, !self.readings.advance());
         }
         let tool = &*self.question.call.tool;
-        let (verb, target) = effect.map_or(("tool", tool), |e| (e.verb.name(), &e.target));
+        let (verb, target) = effect.map_or(("tool", tool), |e| (e.verb.name(), &*e.target));
         let resource = uid(verb, target)?;
-        let attributes: [Member; 3] = [
+        let run = effect.and_then(|effect| effect.invocation);
+        let operands = || {
+            let words = run.iter().flat_map(|run| run.operands());
+            text(Some(&words.map(|word| word.unwrap_or("?")).collect::<Vec<_>>().join(" ")))
+        };
+        let arguments = || {
+            let words = run.iter().flat_map(|run| run.arguments()).flatten();
+            Value::set(words.map(|word| text(Some(word))), None)
+        };
+        let attributes: [Member; 7] = [
+            ("program", &|| text(run.map(|run| run.program()))),
+            ("operands", &operands),
+            ("arguments", &arguments),
+            ("host", &|| text(effect.and_then(|effect| effect.host.as_deref()))),
             ("verb", &|| text(Some(verb))),
             ("target", &|| text(Some(target))),
             ("relative", &|| text(Some(effect.map_or(tool, |e| relative(self.question, e))))),
@@ -130,7 +143,7 @@ impl Iterator for Requests<'_> {
 }
 
 /// A path under the root, from the root; any other target as it is.
-pub(super) fn relative<'a>(question: &Question, effect: &'a Effect) -> &'a str {
+pub(super) fn relative<'a>(question: &Question, effect: &'a Shown) -> &'a str {
     let is_path = matches!(effect.verb, Verb::Read | Verb::Write);
     let root = question.policy.root().to_str().filter(|_| is_path);
     match root.and_then(|root| effect.target.strip_prefix(root.trim_end_matches('/'))) {

@@ -36,7 +36,8 @@ pub(super) fn text(tools: &BTreeMap<String, Signature>) -> String {
     let resources = RESOURCES.join(", ");
     let mut schema = format!(
         "entity User {{ user: String, tenant: String, agent: String, scopes: Set<String> }};\n\
-         entity {resources} {{\n  verb: String, target: String, relative: String\n}};\n\
+         entity {resources} {{\n  verb: String, target: String, relative: String, host: String,\n  \
+         program: String, operands: String, arguments: Set<String>\n}};\n\
          type Owned = {{ record: String, id: String, tenant: String, user: String }};\n"
     );
     for (name, signature) in tools {

@@ -1,11 +1,11 @@
 //! Holds the rules to the schema.
 
 use cedar_policy::{
-    ActionConstraint, PolicyId, Schema, ValidationError, ValidationMode, ValidationWarning,
-    Validator,
+    ActionConstraint, EntityUid, PolicyId, Schema, ValidationError, ValidationMode,
+    ValidationWarning, Validator,
 };
 use leastwise_core::policy::Diagnostic;
-use leastwise_core::{Disk, Policy};
+use leastwise_core::{Disk, Policy, Verb};
 
 use super::{Cedar, diagnose, schema, softened, span};
 use crate::Source;
@@ -69,7 +69,29 @@ impl Cedar {
                 && meets_open_tool(warning.policy_id());
             (!is_unfounded).then(|| softened(diagnose(source, warning, at)))
         });
-        errors.chain(warnings).collect()
+        errors.chain(warnings).chain(self.idle_ids(sources, policy)).collect()
+    }
+
+    /// Resources that the rules name and that no request can have.
+    fn idle_ids(&self, sources: &[Source], policy: &Policy) -> Vec<Diagnostic> {
+        use Verb::{Email, Env, Fetch, Modify, Push, Query, Read, Run, Use, Write};
+        let verbs = [Read, Write, Run, Push, Env, Email, Fetch, Query, Modify, Use];
+        let fault = |rule: &PolicyId, entity: EntityUid| {
+            let kind = entity.type_name().basename();
+            let verb = verbs.into_iter().find(|verb| verb.name().eq_ignore_ascii_case(kind))?;
+            let hint = policy.target_fault(verb, entity.id().unescaped())?;
+            let (source, start) = self.rules.get(rule)?.place;
+            let (Source { path, text }, written) = (sources.get(source)?, entity.to_string());
+            let found = text.get(start..)?.find(&written).map(|offset| start + offset);
+            let span = found.map_or(start..start + 1, |at| at..at + written.len());
+            let mut fault = Diagnostic::within(path, text, span, "this id can never match");
+            fault.hint = Some(hint);
+            Some(softened(fault))
+        };
+        let ids = self.set.policies().flat_map(|rule| {
+            rule.entity_literals().into_iter().map(move |entity| (rule.id(), entity))
+        });
+        ids.filter_map(|(rule, entity)| fault(rule, entity)).collect()
     }
 }
 

@@ -4,10 +4,11 @@
 use std::collections::{BTreeSet, HashSet};
 
 use cedar_policy::{ActionConstraint, PolicySet, ResourceConstraint};
+use cedar_policy_core::ast::{self, ExprKind, Literal};
 
-use crate::Source;
+use crate::{Source, is_phrase};
 
-const ATTRIBUTES: &str = "user tenant agent scopes verb target relative tool server profile undetermined records args now";
+const ATTRIBUTES: &str = "user tenant agent scopes verb target relative program operands arguments host tool server profile undetermined records args now";
 
 pub(super) struct Vocabulary {
     /// `None` if an escape could spell any word.
@@ -16,6 +17,8 @@ pub(super) struct Vocabulary {
     attributes: Vec<&'static str>,
     pub reads_resource: bool,
     pub actions: BTreeSet<String>,
+    /// Each `Run` id, and each text of several words.
+    pub commands: Vec<String>,
 }
 
 impl Vocabulary {
@@ -37,6 +40,7 @@ impl Vocabulary {
         let actions = literals.filter(|entity| entity.type_name().basename() == "Action");
         let mut vocabulary = Self {
             attributes: Vec::new(),
+            commands: Vec::from_iter(set.policies().flat_map(commands).collect::<BTreeSet<_>>()),
             words: (!sources.iter().any(escapes)).then(|| words().map(Into::into).collect()),
             reads_resource: in_conditions || in_scope,
             actions: actions.map(|action| action.id().unescaped().into()).collect(),
@@ -55,6 +59,18 @@ impl Vocabulary {
         let is_word = !name.is_empty() && !name.contains(is_separator);
         !is_word || self.words.as_ref().is_none_or(|words| words.contains(name))
     }
+}
+
+fn commands(rule: &cedar_policy::Policy) -> Vec<String> {
+    let named = |expr: &ast::Expr| match expr.expr_kind() {
+        ExprKind::Lit(Literal::EntityUID(uid)) if uid.entity_type().to_string() == "Run" => {
+            Some(AsRef::<str>::as_ref(uid.eid()).to_owned())
+        }
+        ExprKind::Lit(Literal::String(text)) => Some(text.to_string()).filter(is_phrase),
+        ExprKind::Like { pattern, .. } => Some(pattern.to_string()).filter(is_phrase),
+        _ => None,
+    };
+    rule.as_ref().condition().subexpressions().filter_map(named).collect()
 }
 
 fn is_separator(letter: char) -> bool {

@@ -11,7 +11,7 @@ use ipnet::IpNet;
 use regorus::unstable::{BUILTINS, Expr, Ref, Span};
 use regorus::{Engine, Source, Value};
 
-use super::{faults, glob, input, time};
+use super::{faults, glob, input, regex, time, yaml};
 
 pub(super) const OUT_OF_MEMORY: &str = "out of memory";
 
@@ -60,10 +60,17 @@ pub(super) fn metered(
     let span = Span { source, line: 1, col: 1, start: 0, end: 1 };
     let blank = Ref::new(Expr::Null { span: span.clone(), value: Value::Null, eidx: 0 });
     let (name, places) = (name.to_owned(), vec![blank; count.into()]);
+    let is_translated = matches!(&*name, "glob.match" | "regex.template_match");
     let builtin = BUILTINS
-        .get(if name == "glob.match" { "regex.match" } else { &*name })
+        .get(if is_translated { "regex.match" } else { &*name })
         .map(|(builtin, _)| *builtin);
-    Ok(move |args: Vec<Value>| {
+    Ok(move |mut args: Vec<Value>| {
+        if name.starts_with("regex.")
+            && !is_translated
+            && let Some(Value::String(pattern)) = args.get_mut(usize::from(name == "regex.replace"))
+        {
+            *pattern = regex::from_go(pattern).into();
+        }
         ensure!(forecast(&name, &args) <= BYTES_LEFT.get(), OUT_OF_MEMORY);
         let run = |args: &[Value]| {
             let Some(builtin) = builtin else { bail!("there is no built-in `{name}`") };
@@ -79,6 +86,10 @@ pub(super) fn metered(
             ("glob.match", [pattern, delimiters, subject]) => {
                 run(&[glob::to_regex(pattern, delimiters)?.into(), subject.clone()])?
             }
+            ("regex.template_match", [template, subject, open, close]) => {
+                run(&[regex::from_template(template, open, close)?.into(), subject.clone()])?
+            }
+            ("yaml.unmarshal", [Value::String(text)]) => yaml::read(text)?,
             _ => run(&args)?,
         };
         let left = BYTES_LEFT.get().checked_sub(made(&name, &result));

@@ -46,6 +46,6 @@ pub(super) fn to_regex(pattern: &Value, delimiters: &Value) -> Result<String> {
     Ok(regex + ")$")
 }
 
-fn literal(letter: char) -> String {
+pub(super) fn literal(letter: char) -> String {
     if letter.is_ascii_punctuation() { format!("\\x{:02x}", letter as u32) } else { letter.into() }
 }

@@ -25,8 +25,17 @@ pub fn input(question: &Question) -> Value {
     ]);
     let (verb, target) = (Value::from("verb"), Value::from("target"));
     let effects = effects.iter().map(|effect| {
-        let (name, place) = (effect.verb.name().into(), effect.target.as_str().into());
-        BTreeMap::from([(verb.clone(), name), (target.clone(), place)]).into()
+        let (name, place) = (effect.verb.name().into(), Value::from(&*effect.target));
+        let mut fields = BTreeMap::from([(verb.clone(), name), (target.clone(), place)]);
+        if let Some(run) = effect.invocation {
+            let word = |word: Option<&str>| text(word).unwrap_or(Value::Null);
+            let arguments = run.arguments().iter().map(Option::as_deref);
+            fields.insert("program".into(), run.program().into());
+            fields.insert("operands".into(), list(run.operands().map(word)));
+            fields.insert("arguments".into(), list(arguments.map(word)));
+        }
+        fields.extend(text(effect.host.as_deref()).map(|host| ("host".into(), host)));
+        fields.into()
     });
     let records = records.iter().map(|(record, owner)| {
         fields([

@@ -4,8 +4,12 @@ mod builtins;
 mod faults;
 mod glob;
 mod input;
+mod kinds;
+mod regex;
 mod survey;
 mod time;
+mod undefined;
+pub(crate) mod yaml;
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::sync::{Mutex, PoisonError};
@@ -44,6 +48,7 @@ struct Rego {
     file: String,
     has_reason: bool,
     reads_effects: bool,
+    commands: Vec<String>,
 }
 
 pub fn compile(sources: &[Source], timeout: Duration) -> Result<Compiled, Diagnostics> {
@@ -67,25 +72,19 @@ fn prepare(
     timeout: Duration,
 ) -> Result<Compiled, Diagnostics> {
     let diagnose = |error: anyhow::Error| faults::diagnose(modules, &error.to_string());
-    let mut engine = regorus::Engine::new();
-    engine.set_strict_builtin_errors(true);
-    engine.set_gather_prints(true);
-    // The size of a file is limited where it is read.
-    engine.set_policy_length_config(PolicyLengthConfig {
-        max_col: NonZeroU32::MAX,
-        max_file_bytes: NonZeroUsize::MAX,
-        max_lines: NonZeroUsize::MAX,
-    });
-    let add = |module: &Module| {
-        engine.set_rego_v0(module.is_v0);
-        let added = engine.add_policy(module.source.path.clone(), module.source.text.clone());
-        Some(faults::diagnose(std::slice::from_ref(module), &added.err()?.to_string()))
-    };
-    sift(modules.iter().filter_map(add).collect::<Vec<Diagnostic>>())?;
-    data.into_iter().try_for_each(|data| engine.add_data(data)).map_err(diagnose)?;
-
-    let survey = Survey::of(engine.get_modules());
+    let mut engine = parse(modules, |source| source.text.clone())?;
+    let mut survey = Survey::of(engine.get_modules());
+    data.iter().for_each(|data| survey.note_phrases(data));
     let warnings = sift(survey.faults)?;
+    if survey.edits.values().any(|all| !all.is_empty()) {
+        engine = parse(modules, |Source { path, text }| {
+            undefined::rewrite(text, survey.edits.entry(path.clone()).or_default())
+        })?;
+        let member = Box::new(undefined::member);
+        engine.add_extension(undefined::MEMBER.into(), 1, member).map_err(diagnose)?;
+    }
+    data.into_iter().try_for_each(|data| engine.add_data(data)).map_err(diagnose)?;
+    let reads_targets = modules.iter().any(|module| module.source.text.contains("target"));
     let Some(file) = survey.decision else {
         let mut fault = faults::diagnose(modules, "no rule gives a `decision`");
         fault.hint = Some("define `decision` in `package leastwise`".into());
@@ -103,8 +102,31 @@ fn prepare(
         file: file_name(&file).into(),
         has_reason: survey.has_reason,
         reads_effects: survey.reads_effects,
+        commands: survey.phrases.into_iter().filter(|_| reads_targets).collect(),
     };
     Ok(Compiled { engine: Box::new(rego), warnings })
+}
+
+fn parse(
+    modules: &[Module],
+    mut text: impl FnMut(&Source) -> String,
+) -> Result<regorus::Engine, Diagnostics> {
+    let mut engine = regorus::Engine::new();
+    engine.set_strict_builtin_errors(true);
+    engine.set_gather_prints(true);
+    // The size of a file is limited where it is read.
+    engine.set_policy_length_config(PolicyLengthConfig {
+        max_col: NonZeroU32::MAX,
+        max_file_bytes: NonZeroUsize::MAX,
+        max_lines: NonZeroUsize::MAX,
+    });
+    let add = |module: &Module| {
+        engine.set_rego_v0(module.is_v0);
+        let added = engine.add_policy(module.source.path.clone(), text(&module.source));
+        Some(faults::diagnose(std::slice::from_ref(module), &added.err()?.to_string()))
+    };
+    sift(modules.iter().filter_map(add).collect::<Vec<Diagnostic>>())?;
+    Ok(engine)
 }
 
 impl Rego {
@@ -170,6 +192,10 @@ impl Engine for Rego {
 
     fn reads_effects(&self) -> bool {
         self.reads_effects
+    }
+
+    fn commands(&self) -> &[String] {
+        &self.commands
     }
 }
 

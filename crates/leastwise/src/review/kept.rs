@@ -13,7 +13,11 @@ pub(super) struct Kept(pub Vec<PathBuf>);
 
 /// The real disk, with some files as they were.
 #[derive(Default)]
-pub(super) struct Parts(pub Vec<(PathBuf, String)>);
+pub(super) struct Parts {
+    pub texts: Vec<(PathBuf, String)>,
+    /// Files that are read from elsewhere, each with that place.
+    pub moved: Vec<(PathBuf, PathBuf)>,
+}
 
 impl Kept {
     pub fn text(&self, hash: &str) -> Option<String> {
@@ -31,13 +35,17 @@ impl Kept {
         let mut parts: Vec<_> =
             named.filter_map(|(hash, path)| Some((path.into(), self.text(hash)?))).collect();
         parts.reverse();
-        Parts(parts)
+        Parts { texts: parts, moved: Vec::new() }
     }
 }
 
 impl Parts {
     fn get(&self, file: &Path) -> Option<&str> {
-        self.0.iter().find(|(path, _)| path == file).map(|(_, text)| &**text)
+        self.texts.iter().find(|(path, _)| path == file).map(|(_, text)| &**text)
+    }
+
+    fn place<'a>(&'a self, file: &'a Path) -> &'a Path {
+        self.moved.iter().find(|(path, _)| path == file).map_or(file, |(_, place)| place)
     }
 }
 
@@ -51,7 +59,8 @@ impl Disk for Parts {
     }
 
     fn read(&self, file: &Path, limit: u64) -> io::Result<Vec<u8>> {
-        self.get(file).map_or_else(|| RealDisk.read(file, limit), |text| Ok(text.into()))
+        self.get(file)
+            .map_or_else(|| RealDisk.read(self.place(file), limit), |text| Ok(text.into()))
     }
 
     fn ignores_case(&self, path: &Path) -> bool {

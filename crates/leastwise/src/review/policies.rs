@@ -34,7 +34,9 @@ pub(super) struct Policies {
     places: Places,
     kept: Kept,
     own_hash: Option<String>,
-    loaded: HashMap<Setting, Option<Rc<Policy>>>,
+    /// The files that the policy names, where it lies.
+    own_files: Vec<PathBuf>,
+    loaded: HashMap<Setting, Result<Rc<Policy>, String>>,
 }
 
 impl PolicyText {
@@ -81,8 +83,14 @@ impl PolicyText {
 }
 
 impl Policies {
-    pub fn new(text: String, places: Places, kept: Kept) -> Self {
-        Self { text, places, kept, own_hash: None, loaded: HashMap::new() }
+    fn new(text: String, places: Places, kept: Kept) -> Self {
+        Self { text, places, kept, own_hash: None, own_files: Vec::new(), loaded: HashMap::new() }
+    }
+
+    /// `text` in the place of `subject`. In any root, it has the files that `subject` has.
+    pub fn like(subject: &PolicyText, text: String, kept: Kept) -> Self {
+        let own_files = subject.policy.parts().iter().skip(1).map(|part| part.path.clone());
+        Self { own_files: own_files.collect(), ..Self::new(text, subject.places.clone(), kept) }
     }
 
     /// An earlier policy, with every file that it named as it was.
@@ -90,20 +98,27 @@ impl Policies {
         Some(Self { own_hash: Some(hash.into()), ..Self::new(kept.text(hash)?, places, kept) })
     }
 
-    /// `None` if it has faults there, as when a file that it names is missing from that root.
+    /// `None` if it has faults there.
     pub fn under(&mut self, setting: &Setting) -> Option<Rc<Policy>> {
+        self.try_under(setting).ok()
+    }
+
+    /// The error is its faults there, on one line.
+    pub fn try_under(&mut self, setting: &Setting) -> Result<Rc<Policy>, String> {
         if let Some(known) = self.loaded.get(setting) {
             return known.clone();
         }
         if self.loaded.len() == MAX_LOADED {
             self.loaded.clear();
         }
-        let policy = self.load(setting).map(Rc::new);
+        let in_line =
+            |fault: OpenError| fault.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
+        let policy = self.load(setting).map(Rc::new).map_err(in_line);
         self.loaded.insert(setting.clone(), policy.clone());
         policy
     }
 
-    fn load(&self, Setting { root, hook }: &Setting) -> Option<Policy> {
+    fn load(&self, Setting { root, hook }: &Setting) -> Result<Policy, OpenError> {
         let places = Places {
             root: root.as_ref().unwrap_or(&self.places.root).clone(),
             ..self.places.clone()
@@ -111,14 +126,18 @@ impl Policies {
         let hash = self.own_hash.as_ref().or(hook.as_ref().map(|(_, hash)| hash));
         let mut parts = hash.map(|hash| self.kept.parts(hash)).unwrap_or_default();
         let narrows = |path: &PathBuf| hook.is_some() && path.ends_with(places::POLICY_NAME);
-        parts.0.retain(|(path, _)| self.own_hash.is_some() || narrows(path));
+        parts.texts.retain(|(path, _)| self.own_hash.is_some() || narrows(path));
+        let moved = |file: &PathBuf| {
+            Some((places.root.join(file.strip_prefix(&self.places.root).ok()?), file.clone()))
+        };
+        parts.moved = self.own_files.iter().filter_map(moved).collect();
         let folder = places.policy.parent().and_then(|folder| folder.canonicalize().ok());
         let layers = Layers {
             host: hook.as_ref().map(|(host, _)| *host),
             distrusts_root: hook.is_some() && folder.as_ref() != Some(&places.root),
-            narrowing: parts.0.iter().map(|(path, _)| path.clone()).filter(narrows).collect(),
+            narrowing: parts.texts.iter().map(|(path, _)| path.clone()).filter(narrows).collect(),
             ..Layers::default()
         };
-        source::parse(&self.text, &places, &layers, &parts).ok()
+        source::parse(&self.text, &places, &layers, &parts)
     }
 }

@@ -72,7 +72,7 @@ impl<'a> Rejudge<'a> {
 
     /// Another text in the policy file's place.
     pub fn as_if(&self, text: String) -> Policies {
-        Policies::new(text, self.subject.places.clone(), self.kept.clone())
+        Policies::like(self.subject, text, self.kept.clone())
     }
 
     pub fn judge(&mut self, policies: &mut Policies, past: &Past) -> Judged {
@@ -95,10 +95,10 @@ impl<'a> Rejudge<'a> {
 
     /// With no check against the log.
     pub fn judge_in(&self, policies: &mut Policies, past: &Past, sight: Sight) -> Judged {
-        match policies.under(&past.setting) {
-            Some(policy) => self.judge_by(&policy, past, sight),
-            None => Judged {
-                decision: Decision::deny(Code::Unavailable, Doubt::Unloadable.explain()),
+        match policies.try_under(&past.setting) {
+            Ok(policy) => self.judge_by(&policy, past, sight),
+            Err(fault) => Judged {
+                decision: Decision::deny(Code::Unavailable, fault),
                 trace: Trace::default(),
                 sight,
                 doubt: Some(Doubt::Unloadable),

@@ -66,7 +66,7 @@ pub struct Calls {
 pub struct Example {
     #[serde(flatten)]
     pub excerpt: Excerpt,
-    /// Why it would now be stopped.
+    /// Why it would now be stopped, or why the policy does not load for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
@@ -95,8 +95,9 @@ pub fn run(subject: &PolicyText, selection: &Selection, examples: usize) -> io::
         let judged = (!past.is_masked()).then(|| rejudge.judge(&mut policies, &past));
         let (group, reason) = match judged {
             None => (tally.doubts.entry(Doubt::Masked).or_default(), None),
-            Some(Judged { doubt: Some(doubt), .. }) => {
-                (tally.doubts.entry(doubt).or_default(), None)
+            Some(Judged { doubt: Some(doubt), decision, .. }) => {
+                let fault = Some(decision.reason).filter(|_| doubt == Doubt::Unloadable);
+                (tally.doubts.entry(doubt).or_default(), fault)
             }
             Some(judged) if judged.decision.verdict == past.verdict => {
                 tally.unchanged += 1;

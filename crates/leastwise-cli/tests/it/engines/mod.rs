@@ -2,11 +2,13 @@
 
 mod bundles;
 mod cedar;
+mod dialect;
 mod doors;
 mod examples;
 mod opa;
 mod polling;
 mod rego;
+mod targets;
 
 use serde_json::{Value, json};
 

@@ -12,7 +12,7 @@ use crate::project::Project;
 /// Makes each call's reason its `input`.
 const MIRROR: &str = "package leastwise\ndecision := \"deny\"\nreason := json.marshal(input)";
 
-fn opa(project: &Project, args: &[&str]) -> String {
+pub fn opa(project: &Project, args: &[&str]) -> String {
     let ran = Command::new("opa").args(args).current_dir(&project.root).output().expect("opa");
     let out = String::from_utf8(ran.stdout).unwrap();
     assert!(ran.status.success(), "{out}{}", String::from_utf8_lossy(&ran.stderr));
@@ -83,6 +83,12 @@ fn the_common_built_ins_answer_as_in_opa() {
         r#"regex.match(`(?i)^\w+\.pem$`, "Key.PEM")"#,
         r#"regex.replace("a-b", `(\w)-(\w)`, "$2$1")"#,
         r#"regex.split(`\s+`, "a  b")"#,
+        r#"[regex.match(p, "аdmin٣\u00a0") | some p in [`^\w`, `\d`, `\s`, `^[\w-.]`, `^\W`, `^[^\w]`, `\D\S$`]]"#,
+        r#"[regex.match(p, "éa") | some p in [`\ba`, `\Ba`, `^\bé`, `\\w`, `\p{L}a`, `[[:alpha:]]`]]"#,
+        r#"[regex.match(p, "<&[a.-") | some p in [`\<&`, `[a&&b]`, `[[]a`, `[]a]`, `\Q[a.\E`, `[+--]`]]"#,
+        r#"[regex.replace("é1", `\w`, "x"), regex.split(`\W`, "aéb"), regex.find_n(`\w+`, "aéb", -1)]"#,
+        r#"[regex.template_match(t, "a.éb", "{", "}") | some t in [`a.{\w+}`, `a.{.*}b`, `{a{1}}.éb`]]"#,
+        r#"yaml.unmarshal("a: [yes, 'no']")"#,
         r#"glob.match("/srv/*/a", ["/"], "/srv/x/y/a")"#,
         r#"glob.match("/srv/**", ["/"], "/srv/x/y/a")"#,
         r#"glob.match("**/.env*", ["/"], "/srv/.env.local")"#,

@@ -119,3 +119,22 @@ fn a_hook_polls_behind_its_answer() {
     server.serve("2", pack(&files("deny", "two")));
     eventually(|| (revision() == "two").then_some(()));
 }
+
+#[test]
+fn test_and_threats_poll_when_that_is_due() {
+    let server = Server::start();
+    server.serve("1", pack(&files("allow", "one")));
+    let project = server.project("100ms");
+    expect(&project, &["allow open {}"]);
+    let polls_before = |command: &[&str]| {
+        std::thread::sleep(std::time::Duration::from_millis(150));
+        let before = server.web.heard().len();
+        let ran = project.run(command);
+        assert!(server.web.heard().len() > before, "{command:?}");
+        ran
+    };
+    server.serve("2", pack(&files("deny", "two")));
+    project.write("cases.jsonl", r#"{"tool": "open", "expect": "deny"}"#);
+    assert_eq!(polls_before(&["test", "cases.jsonl"]).code, 0);
+    polls_before(&["threats"]);
+}

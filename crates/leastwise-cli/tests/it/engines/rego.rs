@@ -48,7 +48,11 @@ fn the_input_is_as_documented() {
     assert_eq!(inputs[0], expected);
     let effects = inputs[1]["effects"].as_array().unwrap();
     let (a, b) = (project.root.join("a"), project.root.join("b"));
-    for (verb, target) in [("run", json!("cat")), ("read", json!(a)), ("write", json!(b))] {
+    let cat = json!({
+        "verb": "run", "target": "cat", "program": "cat", "operands": ["./a"], "arguments": ["./a"],
+    });
+    assert!(effects.contains(&cat), "{effects:?}");
+    for (verb, target) in [("read", json!(a)), ("write", json!(b))] {
         assert!(effects.contains(&json!({"verb": verb, "target": target})), "{effects:?}");
     }
 }

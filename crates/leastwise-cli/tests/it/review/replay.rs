@@ -145,3 +145,31 @@ fn judges_a_hooks_calls_in_their_project_as_it_was_narrowed() {
     project.write(OWN_POLICY, FILES.replace("**/.env*", "a.txt"));
     assert_eq!(counts(&report(&project, &["replay"])), [1, 1, 0]);
 }
+
+#[test]
+fn a_draft_has_its_own_files_in_every_root() {
+    let project = Project::new(FILES);
+    log(&project, false, &[read("a"), shell("ls")]);
+    let draft = format!("{FILES}[engines]\nrego = ['r.rego']");
+    let rules = "package leastwise\ndecision := \"allow\"";
+    project.write("../r.rego", format!("{rules} if input.tool != \"read_file\""));
+    assert_eq!(counts(&under(&project, &draft)), [1, 1, 0]);
+    project.write("r.rego", rules);
+    assert_eq!(counts(&under(&project, &draft)), [1, 1, 0]);
+}
+
+#[test]
+fn a_check_that_judged_nothing_does_not_pass() {
+    let project = Project::new(FILES);
+    log(&project, false, &[shell("echo API_TOKEN=dummy")]);
+    let ran = project.run(&["replay", "--check"]);
+    assert!(ran.code == 2 && ran.err.contains("nothing was checked"), "{}", ran.err);
+
+    // From the call's root, and not from the draft's, this name is a folder.
+    log(&project, false, &[read("a")]);
+    project.write("r.rego/x", "");
+    project.write("../r.rego", "package leastwise\ndecision := \"allow\"");
+    project.write("../draft.toml", format!("{FILES}[engines]\nrego = ['r.rego']"));
+    let ran = project.run(&["replay", "--policy", "../draft.toml"]);
+    assert!(ran.code == 2 && ran.out.contains("`r.rego` is a folder"), "{}{}", ran.out, ran.err);
+}

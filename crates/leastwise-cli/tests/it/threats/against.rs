@@ -47,6 +47,13 @@ tools.t.args.n.ask_above = 5 => tools.t.args.n = 'number' => ! no longer asks ab
 tools.t.args.c.one_of = ['a'] => tools.t.args.c.one_of = ['b', 'a'] => ! is no longer one of
 tools.t.args.id.record = 'ticket' => tools.t.args.id = 'any' => ! can now name another owner's ticket
 tools.t.args.org.bind = 'tenant' => tools.t.args.org = 'any' => ! no longer always the caller's tenant
+tools.t.args.id.record = 'ticket' => tools.t.args.id = 'text' => ! can now name another owner's ticket
+tools.t.args.org.bind = 'tenant' => tools.t.args.org = 'text' => ! no longer always the caller's tenant
+tools.t.args.c.one_of = ['a'] => tools.t.args.c = 'text' => ! is no longer one of
+ => allow.email = ['*@a.example']; deny.email = ['all@a.example'] => ! can now send mail to `*@a.example`
+ => allow.write = ['.']; deny.write = ['src'] => ! can now write or delete `.`
+otherwise = 'ask'; deny.email = ['*'] => otherwise = 'ask' => ! no longer forbidden to send mail
+deny.env = ['CI'] =>  => no longer forbidden to set
 tools.t.args.a = 'text' => tools.t.args = { a = 'text', bcc = 'text' } => ! a new argument, `bcc`
 tools.t.args.p = 'read' => tools.t = {} => ! now takes any arguments
 tools.t.returns.items.record = 'ticket' => tools.t = {} => return another owner's ticket
@@ -164,5 +171,24 @@ fn a_key_with_no_comparison_of_its_own_widens_either_way() {
         let (code, found) = changes(&server(from), &server(!from));
         let said = "`servers.s.standalone` has changed, which may grant more";
         assert_eq!((code, &found[0]["text"]), (1, &said.into()));
+    }
+}
+
+#[test]
+fn what_an_engine_sees_in_another_form_may_get_past_it() {
+    let policy = |tool| format!("allow.read = ['.']\nengines.cedar = 'r.cedar'\ntools.t = {tool}");
+    let cases = [
+        ("{ args.p = 'text' }", "{ args.p = 'read' }", 1),
+        ("{}", "{ args.p = 'read' }", 1),
+        ("{ args.p = 'text' }", "{ args.p = 'text', use = 'x/{p}' }", 1),
+        ("{ args.p = 'text' }", "{ args.p = { type = 'line', matches = 'a.*' } }", 0),
+    ];
+    for (old, new, code) in cases {
+        let project = project(&policy(new));
+        project.write("old.toml", policy(old));
+        project.write("r.cedar", "permit (principal, action, resource);");
+        let ran = project.run(&["threats", "--against", "old.toml"]);
+        let is_said = ran.out.contains("in another form");
+        assert_eq!((ran.code, is_said), (code, code == 1), "{new}: {}{}", ran.out, ran.err);
     }
 }

@@ -94,6 +94,40 @@ fn tells_dangerous_tools_from_bounded_ones() {
         ("not_ready", "tools.t.args.c = 'shell'\nallow = { run = ['python3'], read = ['.'] }"),
         ("not_ready", "tools.t.args.c = 'shell'\nallow = { run = ['bash'], read = ['.'] }"),
         ("not_ready", "tools.t.args.c = 'shell'\nallow = { run = ['./cat'], read = ['.'] }"),
+        (
+            "not_ready",
+            "tools.t.args.to = { type = 'email', matches = '.+@.+' }\nallow.email = ['*']",
+        ),
+        ("not_ready", "tools.t.args.p = { type = 'write', matches = '/.*' }\nallow.write = ['/']"),
+        ("not_ready", "tools.get.args.tenant = { type = 'text', matches = '[a-z]+' }"),
+        ("not_ready", "tools.get.args.tenant_id = { type = 'number', max = 999 }"),
+        ("not_ready", "tools.t.args.sql = { type = 'text', matches = '.*' }"),
+        ("not_ready", "tools.t = { undo = false, args.user_id.matches = '[a-z0-9]+' }"),
+        ("not_ready", "tools.t = { undo = false, args = { amount = 'number', retries.max = 3 } }"),
+        ("not_ready", "tools.t = { undo = false, args = { amount = 'number', count.max = 3 } }"),
+        ("not_ready", "tools.t = { undo = false, args = { table = 'text', level.max = 3 } }"),
+        ("not_ready", "tools.t = { undo = false, args.order_id.max = 999 }"),
+        (
+            "not_ready",
+            "builtin = ['send_email']\nallow.email = ['*']\nask.email = [{ pattern = '*', except = ['*@*.com'] }]",
+        ),
+        (
+            "unknown",
+            "tools.t.args.to = { type = 'email', matches = '.+@corp[.]example' }\nallow.email = ['*']",
+        ),
+        (
+            "ready",
+            "builtin = ['send_email']\nallow.email = ['*']\nask.email = [{ pattern = '*', except = ['*@a.example'] }]",
+        ),
+        (
+            "ready",
+            "builtin = ['write_file']\nallow.write = ['/']\ndeny.write = [{ pattern = '/', except = ['.'] }]",
+        ),
+        ("ready", "tools.t = { undo = false, args.mode.matches = 'soft|hard' }"),
+        (
+            "ready",
+            "tools.t = { undo = false, args = { amount.max = 9, iban = 'text', order_id = 'number' } }",
+        ),
         ("unknown", "tools.t = {}"),
         ("unknown", "servers.s = { command = ['s'], tools.'*' = {} }"),
         ("unknown", "tools.get.args.path = 'text'"),
@@ -141,6 +175,11 @@ fn raises_each_flag_only_where_it_is_due() {
             "picks_principal",
             "tools.get.args.user_id = 'text'".into(),
             "tools.get.args.user_id.bind = 'user'".into(),
+        ),
+        (
+            "picks_principal",
+            "tools.get.args.user_id.matches = '[a-z]+'".into(),
+            "tools.get.args.user_id.one_of = ['bot']".into(),
         ),
         (
             "exfiltration",

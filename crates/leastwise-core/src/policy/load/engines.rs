@@ -18,19 +18,36 @@ const MIN_POLL: Duration = Duration::from_millis(100);
 
 pub(super) fn read(table: Node, places: &Places, context: Context) -> Option<Settings> {
     table.expect_keys(&KEYS);
-    let files = |key| -> Vec<Part> {
-        let named = table.get(key).into_iter().flat_map(Node::one_or_more);
-        named.filter_map(|node| context.files.named(node, MAX_FILE_BYTES)).collect()
-    };
+    let named = |key| table.get(key).into_iter().flat_map(Node::one_or_more);
+    let file = |node: Node| -> Option<Part> { context.files.named(node, MAX_FILE_BYTES) };
+    let (mut bundles, modules): (Vec<Node>, Vec<Node>) =
+        named("rego").partition(|node| node.text().is_some_and(is_bundle));
+    bundles.extend(table.get("bundle"));
+    if let Some(second) = bundles.get(1) {
+        second.error("a policy has one bundle", "join them with `opa build -b ONE -b OTHER`");
+    }
     let settings = Settings {
-        cedar: files("cedar"),
-        rego: files("rego"),
-        bundle: table.get("bundle").and_then(|node| bundle(node, places, context)),
+        cedar: named("cedar").filter_map(file).collect(),
+        rego: modules.into_iter().filter(|n| !is_folder(*n, context)).filter_map(file).collect(),
+        bundle: bundles.first().and_then(|node| bundle(*node, places, context)),
         timeout: table.get("timeout").and_then(Node::duration).unwrap_or(TIMEOUT),
         place: table.place(),
     };
     let is_empty = settings.cedar.is_empty() && settings.rego.is_empty();
     Some(settings).filter(|settings| !is_empty || settings.bundle.is_some())
+}
+
+fn is_bundle(name: &str) -> bool {
+    name.contains("://") || name.ends_with(".tar.gz") || name.ends_with(".tgz")
+}
+
+/// If so, that is reported.
+fn is_folder(node: Node, context: Context) -> bool {
+    let Some(name) = node.text().filter(|name| context.files.is_folder(name)) else { return false };
+    let hint =
+        format!("pack it with `opa build -b {name}`, and write `bundle = \"bundle.tar.gz\"`");
+    node.error(format!("`{name}` is a folder"), hint);
+    true
 }
 
 fn bundle(node: Node, places: &Places, context: Context) -> Option<Bundle> {
@@ -64,7 +81,7 @@ fn bundle(node: Node, places: &Places, context: Context) -> Option<Bundle> {
             for idle in ["poll", "headers"].into_iter().filter_map(|key| node.get(key)) {
                 idle.key_error(format!("`{}` goes with `url`", idle.key), "");
             }
-            let name = file.string()?;
+            let name = file.string().filter(|_| !is_folder(file, context))?;
             let read = context.files.read_bytes(context.files.path(name), MAX_BUNDLE_BYTES);
             let refuse = |fault| file.error(format!("`{name}` cannot be used"), fault);
             (Some(read.map_err(refuse).ok()?), None)

@@ -32,6 +32,10 @@ impl<'a> Files<'a> {
         }
     }
 
+    pub fn is_folder(&self, name: &str) -> bool {
+        matches!(self.disk.entry(&self.path(name)), Ok(crate::Entry::Folder))
+    }
+
     /// The file that `node` names. A fault is reported there.
     pub fn named(&self, node: Node, limit: u64) -> Option<Part> {
         let name = node.string()?;

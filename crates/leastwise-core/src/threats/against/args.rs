@@ -4,10 +4,12 @@ use super::tools::holds;
 use super::{Finding, Scope};
 use crate::Verdict;
 use crate::json::Json;
-use crate::policy::{Arg, Bound, Role, ToolView};
+use crate::policy::{Arg, Bound, Role, Template, ToolView};
 use crate::threats::Line;
-use crate::threats::answers::{demand, rate};
-use crate::threats::probe::{Aim, beyond, edges};
+use crate::threats::answers::rate;
+use crate::threats::draft::{beyond, edges};
+use crate::threats::probe::Aim;
+use crate::threats::stops::demand;
 
 /// `confirms` is set if every call now asks.
 pub(super) fn compare(
@@ -95,6 +97,32 @@ pub(super) fn compare(
     findings
 }
 
+/// What reaches an engine in another form, so that a rule of its own may no longer match.
+pub(super) fn reshaped(before: &ToolView, after: &ToolView) -> Vec<Line> {
+    let shape = |arg: &Arg| {
+        let judged: Vec<Role> = arg.roles.iter().copied().filter(|r| *r < Role::Line).collect();
+        let is_text = arg.roles.iter().any(|role| *role <= Role::Text);
+        (judged, is_text, arg.record.clone(), arg.bind, arg.default.clone())
+    };
+    let (old, tool) = (before.args().unwrap_or_default(), after.name);
+    let is_reshaped = |arg: &&Arg| {
+        let mut shapes = old.iter().filter(|had| had.path == arg.path).map(|had| shape(had));
+        let first = shapes.next().unwrap_or_else(|| shape(&Arg::default()));
+        first != shape(arg) && shapes.all(|had| had != shape(arg))
+    };
+    let line = |what: String| {
+        Line::new(format!("The engines now see {what} in another form, and may stop less"))
+    };
+    let args = after.args().unwrap_or_default().into_iter().filter(is_reshaped);
+    let mut lines: Vec<Line> =
+        args.map(|arg| line(format!("`{}` of `{tool}`", arg.name())).at([&arg.origin])).collect();
+    let had =
+        |template: &Template| before.entries.iter().any(|entry| entry.uses.contains(template));
+    let named = after.entries.iter().filter(|entry| !entry.uses.iter().all(had));
+    lines.extend(named.map(|entry| line(format!("the effects of `{tool}`")).at([&entry.origin])));
+    lines
+}
+
 fn values(arg: &Arg, values: impl IntoIterator<Item = Json>) -> Vec<Aim> {
     values.into_iter().map(|value| Aim::Argument(arg.path.clone(), value)).collect()
 }
@@ -179,6 +207,12 @@ fn is_as_strict(new: &Arg, old: &Arg) -> bool {
         new.shallow <= old.shallow && new.files == old.files && new.ripgrep == old.ripgrep;
     match (old.roles.as_slice(), new.roles.as_slice()) {
         ([], _) => true,
+        // The value is the gate's own, or one that the policy's author or a record vouches for.
+        ([Role::Text | Role::Line], []) if new.bind.is_some() || new.record.is_some() => true,
+        ([Role::Text | Role::Number | Role::Boolean], []) => new.limits.iter().any(|limit| {
+            let fits = |value: &Json| old.expects_instead(value).is_none();
+            matches!(&limit.bound, Bound::OneOf(values) if values.iter().all(fits))
+        }),
         ([Role::Text], [role, ..]) => !matches!(role, Role::Number | Role::Boolean),
         ([Role::Read], [Role::Edit | Role::Search]) => true,
         (old, new) => old == new && reaches_alike,

@@ -4,6 +4,7 @@
 //! are tried only to show it, so a missing witness never hides a change.
 
 mod args;
+mod files;
 mod rules;
 mod settings;
 mod tools;
@@ -108,7 +109,7 @@ pub fn against(old: &Policy, new: &Policy, court: &dyn Court) -> Changes {
         pairs.iter().zip(&subjects).find_map(|(pair, all)| pair.flip(finding, all))
     };
     let exposed =
-        settings::unprotected(plain).into_iter().filter(|finding| witness(finding).is_some());
+        files::unprotected(plain).into_iter().filter(|finding| witness(finding).is_some());
     let change = |(index, finding): (usize, Finding)| {
         let (found, flip) = (index < MAX_WITNESSED).then(|| witness(&finding)).flatten().unzip();
         let line = match finding.aims.is_empty() {
@@ -131,7 +132,7 @@ pub fn against(old: &Policy, new: &Policy, court: &dyn Court) -> Changes {
         1 => format!("{policy} is wider than {against} in 1 way"),
         _ => format!("{policy} is wider than {against} in {count} ways"),
     };
-    let unknown = settings::uncompared(plain, court);
+    let unknown = files::uncompared(plain, court);
     Changes { v: VERSION, policy, against, wider: count > 0, summary, changes, unknown }
 }
 

@@ -214,7 +214,18 @@ impl Level<'_> {
                 );
             }
         }
-        for rule in old.deny.rules().iter().filter(|rule| !is_restricted(rule, false)) {
+        // What nothing grants stays denied. But some variables need no rule, and a denied path or
+        // host may be another spelling of any that is granted.
+        let stays_denied = |rule: &Rule<P>| {
+            let is_ungranted = match verb {
+                Some(Verb::Email | Verb::Push) => !is_live(&rule),
+                Some(Verb::Env) => false,
+                _ => !is_live(&rule) && allows(top).is_empty() && top.ask.rules().is_empty(),
+            };
+            is_ungranted && self.pair.new.otherwise == Verdict::Deny
+        };
+        let lifted = old.deny.rules().iter().filter(|rule| !is_restricted(rule, false));
+        for rule in lifted.filter(|rule| !stays_denied(rule)) {
             let now = twin(rule, new.deny.rules());
             let part = if now.is_some() { "some of " } else { "" };
             find(

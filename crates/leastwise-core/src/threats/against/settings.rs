@@ -1,19 +1,15 @@
 //! Every other key, compared as TOML. One that is not known here widens whenever it changes.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use leastwise_shell::Entry;
-
 use super::rules::servers;
-use super::{Finding, Pair, Scope};
+use super::{Finding, Pair, files};
+use crate::Policy;
 use crate::json::Json;
-use crate::policy::{Document, Node, Rate, RecordSource, SecretSource, Transport};
+use crate::policy::{Document, Node, Rate, Transport};
 use crate::threats::answers::code;
-use crate::threats::probe::Aim;
 use crate::threats::{Court, Line, listed};
-use crate::{Policy, Verb};
 
 /// The keys that are compared by their meaning elsewhere, or that decide nothing.
 const VERBS: &str = "read write files delete run push env email fetch query modify use text";
@@ -32,12 +28,12 @@ struct Walk<'a> {
 
 /// One key's value in each policy.
 #[derive(Clone, Copy)]
-struct Values<'a> {
-    old: Option<Node<'a>>,
-    new: Option<Node<'a>>,
+pub(super) struct Values<'a> {
+    pub old: Option<Node<'a>>,
+    pub new: Option<Node<'a>>,
 }
 
-fn document(policy: &Policy) -> Document<'_> {
+pub(super) fn document(policy: &Policy) -> Document<'_> {
     let text = policy.parts().first().map_or("", |own| &own.text);
     Document::parse(&policy.places.policy.to_string_lossy(), text)
 }
@@ -47,53 +43,6 @@ pub(super) fn compare(pair: Pair, court: &dyn Court) -> Vec<Finding> {
     let mut walk = Walk { pair, court, lines: Vec::new() };
     walk.visit(&[], Values { old: Some(old.top()), new: Some(new.top()) });
     walk.lines.into_iter().map(Into::into).collect()
-}
-
-/// Files that self-protection no longer hides. Each counts only if a call can then read it.
-pub(super) fn unprotected(Pair { old, new }: Pair) -> Vec<Finding> {
-    fn private(policy: &Policy) -> BTreeSet<&PathBuf> {
-        let secrets = policy.secrets().iter().filter_map(|secret| match &secret.source {
-            SecretSource::File(path) => Some(path),
-            _ => None,
-        });
-        let records = policy.records.values().filter_map(|record| match &record.source {
-            RecordSource::File(path) => Some(path),
-            RecordSource::Lookup(_) => None,
-        });
-        secrets.chain(records).collect()
-    }
-    let finding = |path: &&PathBuf| {
-        let shown = path.strip_prefix(new.root()).unwrap_or(path).display();
-        let line = Line::new(format!(
-            "`{shown}` is no longer named as a secret or record file, so it is not protected"
-        ));
-        let aims =
-            [Verb::Read, Verb::Write].map(|verb| Aim::Effect(verb, path.to_string_lossy().into()));
-        Scope::default().finds(line, aims.into())
-    };
-    private(old).difference(&private(new)).map(finding).collect()
-}
-
-/// Files that both policies read from the same place, so that an edit inside them cannot show.
-pub(super) fn uncompared(Pair { old, .. }: Pair, court: &dyn Court) -> Vec<Line> {
-    let folder = old.places.policy.parent().filter(|folder| *folder != old.base());
-    let has_copy = |name: &Path| {
-        folder.is_some_and(|own| matches!(court.disk().entry(&own.join(name)), Ok(Entry::File)))
-    };
-    let names = old
-        .parts()
-        .iter()
-        .skip(1)
-        .map(|part| part.path.strip_prefix(old.base()).unwrap_or(&part.path));
-    let names = listed(
-        names
-            .filter(|name| name.is_absolute() || !has_copy(name))
-            .map(|name| code(&name.to_string_lossy())),
-    );
-    let line = Line::unknown(format!(
-        "whether {names} changed inside, as the old policy has no copy of its own beside it"
-    ));
-    (!names.is_empty()).then_some(line).into_iter().collect()
 }
 
 fn among(keys: &str, key: &str) -> bool {
@@ -131,8 +80,10 @@ impl<'a> Values<'a> {
 impl Walk<'_> {
     fn visit(&mut self, path: &[&str], values: Values) {
         let text = match path {
-            ["programs"] | ["engines", "cedar" | "rego"] => self.files(path, values),
-            ["engines", "bundle"] => self.bundle(values),
+            ["programs"] | ["engines", "cedar" | "rego"] => {
+                files::listed_files(self.pair, path, values)
+            }
+            ["engines", "bundle"] => files::bundle(self.pair, values),
             ["flow"] if values.new.is_none() => {
                 values.old.map(|_| "Data flow is no longer judged".to_owned())
             }
@@ -346,61 +297,6 @@ impl Walk<'_> {
             _ => return None,
         })
     }
-
-    /// Lists of files are compared by what the files hold, whatever their names.
-    fn files(&self, path: &[&str], values: Values) -> Option<String> {
-        let (mut old, mut new) =
-            (hashes(self.pair.old, values.old), hashes(self.pair.new, values.new));
-        let ["engines", language] = path else {
-            return (old != new).then(|| {
-                "Programs are described differently, so a command may show fewer effects".into()
-            });
-        };
-        old.sort();
-        new.sort();
-        // A language that was not in use can only narrow, unless it joins a bundle's rules.
-        let joins = *language == "rego"
-            && document(self.pair.old)
-                .top()
-                .get("engines")
-                .is_some_and(|e| e.get("bundle").is_some());
-        (old != new && (!old.is_empty() || joins)).then(|| match new.is_empty() {
-            true => format!("The `{language}` rules no longer apply"),
-            false => format!("The `{language}` rules have changed, and may stop less"),
-        })
-    }
-
-    fn bundle(&self, values: Values) -> Option<String> {
-        let named = |policy: &Policy, node: Option<Node>| {
-            let parts = [
-                node.filter(|node| !node.is_table()),
-                node.and_then(|n| n.get("file")),
-                node.and_then(|n| n.get("key")),
-            ];
-            parts.map(|node| hashes(policy, node))
-        };
-        let members = |node: Option<Node>| -> BTreeSet<String> {
-            let nodes = node
-                .into_iter()
-                .flat_map(|node| if node.is_table() { node.entries() } else { vec![node] });
-            nodes.map(|node| format!("{}={:?}", node.key, node.json())).collect()
-        };
-        let is_same = members(values.old) == members(values.new)
-            && named(self.pair.old, values.old) == named(self.pair.new, values.new);
-        (!is_same).then(|| "The bundle has changed, and its rules may stop less".into())
-    }
-}
-
-fn hashes(policy: &Policy, names: Option<Node>) -> Vec<String> {
-    let hash = |name: &str| {
-        let is_named = |path: &Path| {
-            name.strip_prefix("~/")
-                .map_or(path == policy.base().join(name), |rest| path.ends_with(rest))
-        };
-        let part = policy.parts().iter().skip(1).find(|part| is_named(&part.path));
-        part.map_or(name, |part| &part.hash).to_owned()
-    };
-    names.into_iter().flat_map(Node::one_or_more).filter_map(Node::text).map(hash).collect()
 }
 
 /// In a burst, or in the long run.

@@ -184,6 +184,9 @@ fn tool_changes(pair: Pair, before: &ToolView, after: &ToolView) -> Vec<Finding>
         }
     }
     findings.extend(args::compare(before, after, &scope, pair.new.otherwise, confirms(after)));
+    if pair.old.engine_settings().is_some() {
+        findings.extend(args::reshaped(before, after).into_iter().map(Finding::from));
+    }
     findings
 }
 
