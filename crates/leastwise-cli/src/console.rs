@@ -46,15 +46,16 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
     let principal = leastwise::Principal { user, tenant, scopes, ..Default::default() };
     let person: Option<Person> =
         crate::token::person(&leastwise::Caller { principal, ..Default::default() })?;
-    let (state, until) = (files.state_dir()?, Timestamp::now().checked_add(ttl)?);
-    let print = |origin: &str| writeln!(io::stdout(), "{}", link(&state, origin, person, until)?);
+    let until = Timestamp::now().checked_add(ttl)?;
+    let gate = Arc::new(if url.is_some() { files.open_issuer()? } else { files.open_queue()? });
+    let key = gate.signing_key()?;
+    let print = |origin: &str| writeln!(io::stdout(), "{}", link(&key, origin, person, until)?);
     if let Some(url) = url {
         let example = "such as http://127.0.0.1:8470";
         ensure!(matches!(url.scheme(), "http" | "https"), "--url must be a web address, {example}");
         print(&url.origin().ascii_serialization())?;
         return Ok(ExitCode::SUCCESS);
     }
-    let gate = Arc::new(files.open_queue()?);
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let console = bind(gate, port).await?;
         let origin = console.url();

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 use leastwise::{Caller, Gate, Options, Principal, places, trust};
 use leastwise_core::policy::{Layers, MAX_POLICY_BYTES};
@@ -11,6 +11,8 @@ use leastwise_core::{Disk, RealDisk};
 
 pub const OBSERVING: &str =
     "OBSERVING ONLY: calls that the policy refuses are recorded, and run anyway";
+
+const UNNAMED_STORE: &str = "to use the store in ./leastwise.toml, name that with --policy";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Files")]
@@ -79,14 +81,28 @@ impl Files {
     /// People answer from whatever repository the agent is in. A stranger's policy could send
     /// their secrets to its store or let others log in, so it must have been in force before.
     pub fn open_queue(&self) -> anyhow::Result<Gate> {
+        let (gate, misses_store) = self.open_trusted()?;
+        if misses_store {
+            crate::warn(&format!("leastwise: {UNNAMED_STORE}"));
+        }
+        Ok(gate)
+    }
+
+    /// The same, for making a credential. One signed with the wrong key would be of no use.
+    pub fn open_issuer(&self) -> anyhow::Result<Gate> {
+        let (gate, misses_store) = self.open_trusted()?;
+        ensure!(!misses_store, UNNAMED_STORE);
+        Ok(gate)
+    }
+
+    /// Also says whether `./leastwise.toml` seems to have a store, and was passed over.
+    fn open_trusted(&self) -> anyhow::Result<(Gate, bool)> {
         if self.policy.is_some() {
-            return self.open_gate();
+            return Ok((self.open_gate()?, false));
         }
         let (state, here) = (self.state_dir()?, PathBuf::from(places::POLICY_NAME));
         let is_trusted = trust::has_been_in_force(&state, &here);
-        if !is_trusted && names_store(&here) {
-            crate::warn("leastwise: to use the store in ./leastwise.toml, name that with --policy");
-        }
+        let has_store = names_store(&here);
         let policy = is_trusted.then_some(here).or_else(places::own_policy);
         let opened = policy.filter(|policy| policy.exists()).and_then(|policy| {
             let fault = format!(
@@ -97,14 +113,17 @@ impl Files {
                 Gate::open(Options { policy, state: state.clone(), root: self.root.clone() });
             opened.inspect_err(|_| crate::warn(&fault)).ok()
         });
-        Ok(speaking(opened.map_or_else(|| Gate::without_policy(state), Ok)?, false))
+        let misses_store = has_store && !(is_trusted && opened.is_some());
+        Ok((speaking(opened.map_or_else(|| Gate::without_policy(state), Ok)?, false), misses_store))
     }
 }
 
 fn names_store(policy: &Path) -> bool {
     let text = RealDisk.read(policy, MAX_POLICY_BYTES).unwrap_or_default();
-    let is_store =
-        |line: &str| line.trim_start_matches(['\u{feff}', ' ', '[']).starts_with("store");
+    let is_store = |line: &str| {
+        let rest = line.trim_start_matches(['\u{feff}', ' ', '[']).strip_prefix("store");
+        rest.is_some_and(|rest| rest.trim_start().starts_with([']', '.', '=']))
+    };
     String::from_utf8_lossy(&text).lines().any(is_store)
 }
 

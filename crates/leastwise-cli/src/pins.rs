@@ -33,8 +33,10 @@ enum Command {
 }
 
 pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
-    let state = files.state_dir()?;
-    let pins = Pins::new(&state);
+    let gate = files.open_queue()?;
+    let state = gate.state_dir();
+    // Gates with a store keep no pins of their own in the state folder.
+    let pins = gate.shared_pins().unwrap_or_else(|| Pins::new(state));
     let (changes, faults) = pins.changes().context("cannot read the pins")?;
     for fault in &faults {
         crate::warn(&format!("error: cannot read {}", visible(&fault.to_string())));
@@ -42,12 +44,12 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
     let mut out = io::stdout().lock();
     match args.command {
         Some(Command::Accept { ids }) => {
-            accept(&pins, &changes, ids, &Log::new(&state), &mut out)?;
+            accept(&pins, &changes, ids, &Log::new(state), &mut out)?;
             return Ok(ExitCode::SUCCESS);
         }
         None if args.json => changes.iter().try_for_each(|change| show_json(change, &mut out))?,
         None if changes.is_empty() && faults.is_empty() => {
-            writeln!(out, "No pinned tool in {} has changed.", state.display())?;
+            writeln!(out, "No pinned tool in {} has changed.", crate::approvals::place(&gate))?;
         }
         None => show(&changes, &mut out)?,
     }

@@ -6,7 +6,6 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use clap::builder::NonEmptyStringValueParser;
 use leastwise::Revocation;
-use leastwise::identity::SigningKey;
 use leastwise_core::text::quote;
 
 use crate::options::Files;
@@ -21,8 +20,11 @@ pub struct Args {
     /// End every token that this user has been given so far
     #[arg(long, group = "what", value_parser = NonEmptyStringValueParser::new())]
     user: Option<String>,
+    /// End every token and console session, and replace the key that signs them
+    #[arg(long, group = "what")]
+    all: bool,
     /// The user's tenant [default: every tenant]
-    #[arg(long, conflicts_with = "token", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, conflicts_with_all = ["token", "all"], value_parser = NonEmptyStringValueParser::new())]
     tenant: Option<String>,
 }
 
@@ -31,8 +33,8 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
     let (what, named) = match (args.token, args.user, args.tenant) {
         (Some(token), ..) => {
             let id = match token.contains('.') {
-                true => SigningKey::id_of(gate.state_dir(), token.trim())
-                    .context("this token was not made with this state folder's key")?,
+                true => (gate.signing_key()?.id_of(token.trim()))
+                    .context("this token was not made with this gate's key")?,
                 false => token,
             };
             (Revocation::Token(id.clone()), format!("the token {}", quote(&id)))
@@ -42,6 +44,7 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
             let named = format!("every token so far of {}{}", quote(&user), of.unwrap_or_default());
             (Revocation::User { user, tenant }, named)
         }
+        _ if args.all => (Revocation::All, "every token so far, and their key".into()),
         _ => bail!("name a --token or a --user"),
     };
     gate.revoke(what)?;

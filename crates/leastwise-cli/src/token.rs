@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{bail, ensure};
 use jiff::Timestamp;
 use leastwise::Caller;
-use leastwise::identity::{Pass, Person, Purpose, SigningKey};
+use leastwise::identity::{Pass, Person, Purpose};
 use leastwise_core::flow::Notes;
 use leastwise_core::text::quote;
 use secrecy::ExposeSecret;
@@ -15,8 +15,8 @@ use secrecy::ExposeSecret;
 use crate::options::{Files, Identity, duration};
 
 #[derive(clap::Args)]
-#[command(after_help = "Any `serve` that shares the state folder accepts the token. With \
-    --profile, it works for that profile alone.")]
+#[command(after_help = "Any `serve` that shares the state folder, or the policy's \
+    PostgreSQL store, accepts the token. With --profile, it works for that profile alone.")]
 pub struct Args {
     /// How long the token lasts, such as 15m, 8h or 30d
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = duration)]
@@ -45,14 +45,14 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
     let expires =
         now.checked_add(args.ttl)?.min(caller.principal.valid_until.unwrap_or(Timestamp::MAX));
     ensure!(expires > now, "--valid-until is in the past");
-    let key = SigningKey::open(&files.state_dir()?)?;
+    let gate = if args.prompt.is_some() { files.open_gate()? } else { files.open_issuer()? };
+    let key = gate.signing_key()?;
     let (token, id) = if args.person {
         let pass = Pass::new(person(&caller)?, expires);
         (key.sign(Purpose::Api, &pass)?, pass.id)
     } else {
         let minted = key.mint(&caller, expires)?;
         if let Some(prompt) = &args.prompt {
-            let gate = files.open_gate()?;
             ensure!(gate.policy().flow().is_some(), "--prompt needs a policy with `[flow]`");
             caller.conversation = minted.serial.conversation();
             gate.tell(&caller, &Notes::of_prompt(prompt))?;

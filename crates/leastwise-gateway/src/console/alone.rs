@@ -17,7 +17,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tower_service::Service;
 
-use crate::http::{Site, revocations};
+use crate::http::{Site, sharing};
 
 const MAX_CONNECTIONS: usize = 256;
 
@@ -25,6 +25,7 @@ pub struct Alone {
     listener: TcpListener,
     site: Arc<Site>,
     gate: Arc<Gate>,
+    verifier: Arc<Verifier>,
     router: Router,
 }
 
@@ -35,9 +36,10 @@ impl Alone {
         let site = Arc::new(Site::local(listener.local_addr()?));
         // Its sessions end with it: whatever takes the port next would be sent both halves.
         let realm = super::random().map_err(|problem| io::Error::other(problem.message))?;
-        revocations::fetch(&gate, false).await;
-        let verifier = Arc::new(Verifier::open(gate.state_dir())?);
-        Ok(Self { listener, site, router: super::routes(Arc::clone(&gate), verifier, realm), gate })
+        let verifier = Arc::new(gate.verifier()?);
+        sharing::fetch(&gate, &verifier, false).await;
+        let router = super::routes(Arc::clone(&gate), Arc::clone(&verifier), realm);
+        Ok(Self { listener, site, gate, verifier, router })
     }
 
     pub fn url(&self) -> String {
@@ -47,7 +49,7 @@ impl Alone {
     /// Never returns.
     pub async fn run(self) {
         static CONNECTIONS: Semaphore = Semaphore::const_new(MAX_CONNECTIONS);
-        tokio::spawn(revocations::follow(self.gate));
+        tokio::spawn(sharing::follow(self.gate, self.verifier, drop));
         loop {
             let room = CONNECTIONS.acquire().await;
             match self.listener.accept().await {

@@ -1,7 +1,6 @@
 //! Logging in with a one-time link, and logging out.
 
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 
 use askama::Template;
@@ -39,14 +38,14 @@ struct Presented {
 /// A link to the console at `origin` that opens a session lasting `until`, for a person or else
 /// the owner. The secret is in the fragment, which a browser sends to nobody.
 pub fn link(
-    state: &Path,
+    key: &SigningKey,
     origin: &str,
     person: Option<Person>,
     until: Timestamp,
 ) -> io::Result<String> {
     let expires = until.min(Timestamp::now() + LINK_LIFE);
     let pass = Pass { until: Some(until), ..Pass::new(person, expires) };
-    let token = SigningKey::open(state)?.sign(Purpose::Link, &pass)?;
+    let token = key.sign(Purpose::Link, &pass)?;
     Ok(format!("{origin}/login#{}", token.expose_secret()))
 }
 
@@ -71,6 +70,7 @@ pub(super) async fn with_link(
             Rejection::Expired => "this link has expired; make a new one",
             Rejection::Revoked => "this link has been revoked",
             Rejection::OwnTokensOff => "people log in to this gate with its identity provider",
+            Rejection::KeyNotFetched => "the gate cannot reach its store; try again later",
             _ => "this link is incomplete, or was made for another gate",
         })
     })?;

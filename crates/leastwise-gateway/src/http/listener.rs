@@ -26,7 +26,7 @@ use tokio_rustls::TlsAcceptor;
 use super::lingering::{self, Handover, Lingering};
 use super::patience::{Phase, Socket};
 use super::site::Site;
-use super::{Front, Settings, provider, routes, tls};
+use super::{Front, Settings, provider, routes, sharing, tls};
 
 /// Longer than load balancers keep an idle connection, so that they are the ones to close it.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -53,7 +53,10 @@ impl Server {
         })?;
         let address = listener.local_addr()?;
         let front = Front::new(gate, Site::new(settings, address)?, settings.client_timeout)?;
-        super::revocations::fetch(&front.gate, false).await;
+        front
+            .metrics
+            .store_up
+            .set(sharing::fetch(&front.gate, &front.verifier, false).await.into());
         Ok(Self {
             listener,
             address,
@@ -78,7 +81,10 @@ impl Server {
         let Self { listener, tls, front, max_connections, drain_timeout, .. } = self;
         let router = routes::router(&front);
         let keys = tokio::spawn(provider::keep_fresh(front.clone()));
-        let revocations = tokio::spawn(super::revocations::follow(front.gate.clone()));
+        let store_up = front.metrics.store_up.clone();
+        let observe = move |is_up: bool| _ = store_up.set(is_up.into());
+        let shared =
+            tokio::spawn(sharing::follow(front.gate.clone(), front.verifier.clone(), observe));
         let keeper = front.clone();
         let housekeeping = tokio::spawn(async move { keeper.mcp.keep_house().await });
         let mut connections = JoinSet::new();
@@ -117,7 +123,7 @@ impl Server {
         }
         connections.shutdown().await;
         keys.abort();
-        revocations.abort();
+        shared.abort();
         housekeeping.abort();
         front.mcp.close().await;
     }

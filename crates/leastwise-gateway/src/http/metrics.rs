@@ -29,6 +29,7 @@ pub(crate) struct Metrics {
     sessions: Gauge,
     running: Gauge,
     held: Gauge,
+    pub(super) store_up: Gauge,
     pub(super) connections: Gauge,
     pub(super) connections_refused: Counter,
 }
@@ -75,6 +76,12 @@ impl Metrics {
             sessions: add(&mut all, "mcp_sessions", "Open sessions", Gauge::default()),
             running: add(&mut all, "mcp_requests_running", "Relayed requests", Gauge::default()),
             held: add(&mut all, "mcp_calls_held", "Calls waiting for a person", Gauge::default()),
+            store_up: add(
+                &mut all,
+                "store_up",
+                "Whether the store, if it is shared, can be followed",
+                Gauge::default(),
+            ),
             connections: add(&mut all, "connections", "Open connections", Gauge::default()),
             connections_refused: add(
                 &mut all,

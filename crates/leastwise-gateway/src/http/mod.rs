@@ -14,8 +14,8 @@ mod metrics;
 mod patience;
 mod problem;
 pub(crate) mod provider;
-pub(crate) mod revocations;
 mod routes;
+pub(crate) mod sharing;
 mod site;
 mod tls;
 mod usage;
@@ -80,7 +80,7 @@ impl Front {
         gate.on_decision(metrics.decision_counter());
         let gate = Arc::new(gate);
         Ok(Self {
-            verifier: Arc::new(Verifier::open(gate.state_dir())?),
+            verifier: Arc::new(gate.verifier()?),
             provider: provider::Provider::default(),
             mcp: Endpoint::start(Arc::clone(&gate), site.reachable_at()),
             gate,

@@ -19,7 +19,7 @@ const LEVELS: [&str; 8] =
     ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
 
 /// Whose a session or a call is. A renewed token, or one with other scopes, has the same owner.
-#[derive(Clone, Debug, Eq, PartialEq)]
+#[derive(Clone, Debug, Eq, PartialEq, serde::Serialize)]
 pub struct Owner(Arc<[Option<String>; 4]>);
 
 #[derive(Clone)]

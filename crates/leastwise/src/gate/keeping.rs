@@ -1,5 +1,6 @@
 //! Which store a gate uses, and under what name.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -7,6 +8,7 @@ use jiff::Timestamp;
 use leastwise_core::Policy;
 
 use super::Gate;
+use crate::approvals::binding;
 use crate::audit::Settings;
 use crate::events::ApprovalEvent;
 use crate::store::{Place, Store, StoreError};
@@ -15,6 +17,7 @@ use crate::store::{Place, Store, StoreError};
 pub(super) const NO_POLICY: &str = "no policy";
 
 const FILE: &str = "store.db";
+const COPIES: &str = "shared";
 const PRUNE_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
@@ -48,6 +51,13 @@ impl Gate {
     /// may keep their policies anywhere, so they go by name.
     pub(crate) fn name(&self, policy: &Policy) -> String {
         policy.database().map_or_else(|| self.policy_file().into(), |shared| shared.name.clone())
+    }
+
+    /// The folder for what is copied from a PostgreSQL store, if there is one. It is apart from
+    /// the state folder's own key and pins, which other policies may be using.
+    pub(super) fn copies(&self, policy: &Policy) -> Option<PathBuf> {
+        let key = binding::key([Some(&*policy.database()?.name), Some(self.policy_file())]);
+        Some(self.places.state.join(COPIES).join(key))
     }
 
     /// Whether it has the user's own policy, or none.

@@ -5,6 +5,7 @@ mod advice;
 mod embedding;
 mod haste;
 mod keeping;
+mod letters;
 mod observe;
 mod outcome;
 mod pinning;
@@ -15,6 +16,8 @@ mod remembering;
 #[cfg(feature = "identity")]
 mod revoking;
 mod sandbox;
+#[cfg(feature = "identity")]
+mod signing;
 #[cfg(feature = "identity")]
 mod standing;
 mod threats;

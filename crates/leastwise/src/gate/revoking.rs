@@ -27,6 +27,12 @@ impl Gate {
             Some(database) => self.store(&policy).revoke(&database.name, &line),
             None => Ok(()),
         };
+        let shared = shared.and_then(|()| match entry.revoked {
+            Revocation::All => {
+                self.discard_key(&policy).map_err(|error| StoreError(error.to_string()))
+            }
+            _ => Ok(()),
+        });
         let fields = std::collections::BTreeMap::from([("revoked", &entry.revoked)]);
         let recorded = self.record_synced("revocation", &fields, &policy);
         shared.and(recorded).map_err(|error| {
@@ -46,7 +52,9 @@ impl Gate {
         let policy = self.policy();
         let Some(database) = policy.database() else { return Ok(()) };
         let store = self.store(&policy);
-        let entries = store.revocations(&database.name, store.fetched.load(Ordering::Relaxed))?;
+        let entries = store.revocations(&database.name, store.fetched.load(Ordering::Relaxed));
+        // It may come back from a backup, with as many entries but not the same.
+        let entries = entries.inspect_err(|_| store.fetched.store(0, Ordering::Relaxed))?;
         if !entries.is_empty() {
             self.list_revoked(&entries)?;
             store.fetched.store(entries.len(), Ordering::Relaxed);

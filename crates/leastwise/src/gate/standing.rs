@@ -10,8 +10,10 @@ impl Gate {
     /// The error is a recorded deny.
     #[doc(hidden)]
     pub fn recheck_token(&self, call: &Call, serial: Serial) -> Result<(), Decision> {
-        let verifier = Verifier::open(self.state_dir()).map_err(|_| Rejection::RevocationsUnknown);
-        let checked = verifier.and_then(|it| it.check_revocation(serial, &call.caller.principal));
+        // It may have been revoked on another replica just before the approval.
+        let fetched = self.fetch_revocations().map_err(|_| Rejection::RevocationsUnknown);
+        let verifier = Verifier::reading(self.state_dir(), self.state_dir().into());
+        let checked = verifier.check_revocation(serial, &call.caller.principal).and(fetched);
         let Err(rejection) = checked else { return Ok(()) };
         let code = if rejection == Rejection::Revoked { Code::Expired } else { Code::Unavailable };
         let (id, policy) = (new_id(), self.policy());

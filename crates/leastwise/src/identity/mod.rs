@@ -59,6 +59,8 @@ pub enum Rejection {
     OwnTokensOff,
     #[error("the token's signature is not valid")]
     Signature,
+    #[error("the gate has not been able to fetch its key from its store")]
+    KeyNotFetched,
     /// Fresh keys from the provider could change this answer.
     #[error("the token is signed with a key that this gate does not know")]
     UnknownKey,

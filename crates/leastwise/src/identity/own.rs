@@ -1,8 +1,6 @@
-//! The gate's own tokens: `lw1.` and a JWT, signed with a key in the state folder.
+//! The gate's own tokens: `lw1.` and a JWT, signed with a key that only gates have.
 
-use std::fs::DirBuilder;
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -13,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{MAX_TOKEN_BYTES, Rejection, Serial, Verified};
+use super::{MAX_TOKEN_BYTES, Purpose, Rejection, Serial, Verified};
+use crate::audit::folder::{at, create_private, if_present};
 
 /// Names the format's version.
 pub(super) const PREFIX: &str = "lw1.";
@@ -60,40 +59,70 @@ impl SigningKey {
         })
     }
 
-    /// The id of a token that this state folder's key signed, expired or not.
-    pub fn id_of(state: &Path, token: &str) -> Option<String> {
-        let verified = Self::read(state).ok()?.verify(token.strip_prefix(PREFIX)?).ok()?;
-        Some(verified.serial?.id.to_string())
+    /// The id of an agent's or a person's token that this key signed, whether or not it holds.
+    pub fn id_of(&self, token: &str) -> Option<String> {
+        match token.strip_prefix(PREFIX) {
+            Some(signed) => Some(self.verify(signed).ok()?.serial?.id.to_string()),
+            None => Some(self.read_pass(Purpose::Api, token).ok()?.id),
+        }
     }
 
     pub(super) fn path(state: &Path) -> PathBuf {
         state.join(KEY_FILE)
     }
 
-    pub(super) fn read(state: &Path) -> io::Result<Self> {
-        let text = RealDisk.read(&Self::path(state), 1024)?;
-        let digits = text.trim_ascii().strip_prefix(KEY_LABEL.as_bytes()).unwrap_or_default();
-        let mut key = Box::new([0; 32]);
-        hex::decode_to_slice(digits, &mut *key).map_err(|_| {
+    pub(crate) fn read(folder: &Path) -> io::Result<Self> {
+        Self::parse(&RealDisk.read(&Self::path(folder), 1024)?).ok_or_else(|| {
             let cause = "this is not a token key; delete it for a new one, which ends every token";
             io::Error::new(ErrorKind::InvalidData, cause)
-        })?;
+        })
+    }
+
+    pub(crate) fn random() -> io::Result<Self> {
+        let mut key = Box::new([0; 32]);
+        getrandom::fill(&mut *key).map_err(|error| io::Error::other(error.to_string()))?;
         Ok(Self(SecretBox::new(key)))
+    }
+
+    pub(crate) fn parse(text: &[u8]) -> Option<Self> {
+        let (digits, mut key) =
+            (text.trim_ascii().strip_prefix(KEY_LABEL.as_bytes())?, Box::new([0; 32]));
+        hex::decode_to_slice(digits, &mut *key).ok()?;
+        Some(Self(SecretBox::new(key)))
+    }
+
+    pub(crate) fn text(&self) -> SecretString {
+        format!("{KEY_LABEL}{}", hex::encode(self.0.expose_secret())).into()
+    }
+
+    /// Replaces the folder's key, unless that is this one.
+    pub(crate) fn keep_in(&self, folder: &Path) -> io::Result<()> {
+        if !Self::read(folder).is_ok_and(|kept| kept.0.expose_secret() == self.0.expose_secret()) {
+            let path = Self::path(folder);
+            self.draft(folder).and_then(|file| Ok(file.persist(&path)?)).map_err(at(&path))?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn remove(folder: &Path) -> io::Result<()> {
+        if_present(fs_err::remove_file(Self::path(folder))).map(drop)
     }
 
     /// The file appears whole or not at all, and of several racing processes the first wins.
     fn create(state: &Path) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(state)?;
-        let mut key = [0; 32];
-        getrandom::fill(&mut key).map_err(|error| io::Error::other(error.to_string()))?;
-        // A temporary file is readable by its owner alone.
-        let mut file = tempfile::NamedTempFile::new_in(state)?;
-        writeln!(file, "{KEY_LABEL}{}", hex::encode(key))?;
-        file.as_file().sync_all()?;
-        match file.persist_noclobber(Self::path(state)) {
+        match Self::random()?.draft(state)?.persist_noclobber(Self::path(state)) {
             Err(lost) if lost.error.kind() != ErrorKind::AlreadyExists => Err(lost.error),
             _ => Ok(()),
         }
+    }
+
+    /// A temporary file is readable by its owner alone.
+    fn draft(&self, folder: &Path) -> io::Result<tempfile::NamedTempFile> {
+        create_private(folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        writeln!(file, "{}", self.text().expose_secret())?;
+        file.as_file().sync_all()?;
+        Ok(file)
     }
 
     /// A key for one other purpose. Nothing that is signed with it says anything of this one.

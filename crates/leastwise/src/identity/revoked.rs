@@ -27,6 +27,8 @@ pub enum Revocation {
     /// Every token issued to this user until now. With no tenant, in every tenant; with an empty
     /// one, in none.
     User { user: String, tenant: Option<String> },
+    /// Every token issued until now, and the key that signed them.
+    All,
 }
 
 /// One line of the file, and one row of a shared store.
@@ -42,6 +44,7 @@ pub(crate) struct Entry {
 pub(super) struct Revoked {
     stamp: Option<Stamp>,
     is_unreadable: bool,
+    all_until: Option<Timestamp>,
     tokens: HashSet<Uuid>,
     users: HashMap<String, Vec<(Option<String>, Timestamp)>>,
 }
@@ -93,6 +96,7 @@ impl Revoked {
                 Revocation::User { user, tenant } => {
                     list.users.entry(user).or_default().push((tenant, at));
                 }
+                Revocation::All => list.all_until = list.all_until.max(Some(at)),
             }
         }
         Some(list)
@@ -105,8 +109,9 @@ impl Revoked {
             let own = who.tenant.as_deref().unwrap_or_default();
             serial.issued <= *at && tenant.as_deref().is_none_or(|tenant| tenant == own)
         };
-        let is_listed =
-            self.tokens.contains(&serial.id) || of_user.into_iter().flatten().any(covers);
+        let is_listed = Some(serial.issued) <= self.all_until
+            || self.tokens.contains(&serial.id)
+            || of_user.into_iter().flatten().any(covers);
         (!self.is_unreadable).then_some(is_listed)
     }
 }

@@ -34,6 +34,8 @@ struct Current {
     /// Replaced, never edited, so a check that raced with a change cannot reach the cache.
     trust: Arc<Trust>,
     cache: Cache,
+    /// The state folder, or the one with the copy of a store's key.
+    key_folder: PathBuf,
     key_stamp: Option<Stamp>,
     key_checked: Instant,
 }
@@ -49,17 +51,30 @@ struct Trust {
 impl Verifier {
     /// Makes the state folder's signing key if there is none.
     pub fn open(state: &Path) -> io::Result<Self> {
-        let key_stamp = Stamp::of(&SigningKey::path(state));
-        let own = Some(Arc::new(SigningKey::open(state)?));
-        let trust = Arc::new(Trust { own, identity: None, keys: None });
-        let current =
-            Current { trust, cache: Cache::default(), key_stamp, key_checked: Instant::now() };
-        Ok(Self {
+        SigningKey::open(state).map(|_| Self::reading(state, state.into()))
+    }
+
+    /// The key is read when it is first needed, and need not be there yet.
+    pub(crate) fn reading(state: &Path, key_folder: PathBuf) -> Self {
+        let current = Current {
+            trust: Arc::new(Trust { own: None, identity: None, keys: None }),
+            cache: Cache::default(),
+            key_folder,
+            key_stamp: None,
+            key_checked: Instant::now(),
+        };
+        Self {
             state: state.into(),
             current: Mutex::new(current),
             revoked_file: revoked::path(state),
             revoked: Mutex::default(),
-        })
+        }
+    }
+
+    pub(crate) fn read_key_in(&self, folder: PathBuf) {
+        let mut current = self.current();
+        current.key_folder = folder;
+        current.follow_key();
     }
 
     /// Replaces the provider's keys. Tokens that were signed with a withdrawn one stop working.
@@ -111,7 +126,7 @@ impl Verifier {
         identity: Option<&Identity>,
         now: Timestamp,
     ) -> Result<Pass, Rejection> {
-        let pass = self.key().ok_or(Rejection::Signature)?.read_pass(purpose, token)?;
+        let pass = self.key().ok_or_else(|| self.keyless())?.read_pass(purpose, token)?;
         if identity.is_some_and(|identity| !identity.own_tokens)
             && pass.person.as_ref().is_some_and(|person| !person.from_provider)
         {
@@ -126,17 +141,18 @@ impl Verifier {
     }
 
     pub fn sign(&self, purpose: Purpose, pass: &Pass) -> io::Result<SecretString> {
-        let key = self.key().map_or_else(|| SigningKey::open(&self.state).map(Arc::new), Ok)?;
-        key.sign(purpose, pass)
+        match self.key() {
+            Some(key) => key.sign(purpose, pass),
+            None => match self.keyless() {
+                Rejection::KeyNotFetched => Err(io::Error::other(Rejection::KeyNotFetched)),
+                _ => SigningKey::open(&self.state)?.sign(purpose, pass),
+            },
+        }
     }
 
     /// The id of an agent's or a person's token that this gate signed, whether or not it holds.
     pub fn id_of(&self, token: &str) -> Option<String> {
-        let key = self.key()?;
-        match token.strip_prefix(own::PREFIX) {
-            Some(signed) => Some(key.verify(signed).ok()?.serial?.id.to_string()),
-            None => Some(key.read_pass(Purpose::Api, token).ok()?.id),
-        }
+        self.key()?.id_of(token)
     }
 
     /// Who has logged in, by the tokens that the provider's token endpoint gave for a code.
@@ -153,8 +169,14 @@ impl Verifier {
 
     fn key(&self) -> Option<Arc<SigningKey>> {
         let mut current = self.current();
-        current.follow_key(&self.state);
+        current.follow_key();
         current.trust.own.clone()
+    }
+
+    /// Why a token is refused when there is no key to check it with.
+    fn keyless(&self) -> Rejection {
+        let is_shared = self.current().key_folder != self.state;
+        if is_shared { Rejection::KeyNotFetched } else { Rejection::Signature }
     }
 
     fn genuine(
@@ -171,14 +193,14 @@ impl Verifier {
         // An unseen token may be the first of a new key.
         if current.key_checked.elapsed() > KEY_RECHECK || current.cache.get(&fingerprint).is_none()
         {
-            current.follow_key(&self.state);
+            current.follow_key();
         }
         if let Some(known) = current.cache.get(&fingerprint) {
             return Ok(known.clone());
         }
         let trust = current.trust.clone();
         drop(current);
-        let verified = trust.verify(token, now)?;
+        let verified = trust.verify(token, now, || self.keyless())?;
         let mut current = self.current();
         if Arc::ptr_eq(&trust, &current.trust) {
             current.cache.insert(fingerprint, token.len(), verified.clone());
@@ -198,12 +220,12 @@ impl Current {
         (self.trust, self.cache) = (Arc::new(trust), Cache::default());
     }
 
-    fn follow_key(&mut self, state: &Path) {
+    fn follow_key(&mut self) {
         self.key_checked = Instant::now();
-        let stamp = Stamp::of(&SigningKey::path(state));
+        let stamp = Stamp::of(&SigningKey::path(&self.key_folder));
         // A read that failed, for want of descriptors perhaps, is tried again.
         if stamp != self.key_stamp || (stamp.is_some() && self.trust.own.is_none()) {
-            let key = SigningKey::read(state).ok().map(Arc::new);
+            let key = SigningKey::read(&self.key_folder).ok().map(Arc::new);
             if key.is_some() || self.trust.own.is_some() {
                 self.change(|trust| trust.own = key);
             }
@@ -213,11 +235,16 @@ impl Current {
 }
 
 impl Trust {
-    fn verify(&self, token: &str, now: Timestamp) -> Result<Verified, Rejection> {
+    fn verify(
+        &self,
+        token: &str,
+        now: Timestamp,
+        keyless: impl FnOnce() -> Rejection,
+    ) -> Result<Verified, Rejection> {
         match (token.strip_prefix(own::PREFIX), &self.identity) {
             _ if token.starts_with(Purpose::Api.prefix()) => Err(Rejection::Personal),
             (Some(_), Some(identity)) if !identity.own_tokens => Err(Rejection::OwnTokensOff),
-            (Some(signed), _) => self.own.as_ref().ok_or(Rejection::Signature)?.verify(signed),
+            (Some(signed), _) => self.own.as_ref().ok_or_else(keyless)?.verify(signed),
             (None, Some(identity)) => {
                 let keys = self.keys.as_deref().filter(|keys| keys.issuer == identity.issuer);
                 provider::verify(token, identity, keys, now)

@@ -5,37 +5,42 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use leastwise_core::{Disk, RealDisk};
-use serde::Deserialize;
 
-use super::sheet::{Sheet, VERSION};
+use super::sheet::{MAX_BYTES, Sheet};
 use super::{Scope, Store};
 use crate::audit::folder::{LOCK_PATIENCE, at, create_private, if_present, lock, open_to_append};
 
-const MAX_SHEET_BYTES: usize = 64 << 20;
-
 pub struct Folder(PathBuf);
-
-#[derive(Deserialize)]
-struct Versioned {
-    v: u64,
-}
 
 impl Folder {
     pub fn new(state: &Path) -> Self {
         Self(state.join("pins"))
     }
 
+    /// An error if there is none.
+    pub fn find(&self, scope: &Scope) -> io::Result<Sheet> {
+        load(&self.path(scope))
+    }
+
+    /// Keeps a copy of a sheet that lives elsewhere. One that cannot be made current is removed.
+    pub fn mirror(&self, scope: &Scope, text: Option<&str>) {
+        let path = self.path(scope);
+        let is_current = |text: &str| {
+            RealDisk.read(&path, MAX_BYTES as _).is_ok_and(|kept| kept == text.as_bytes())
+                || create_private(&self.0).and_then(|()| self.replace(&path, text)).is_ok()
+        };
+        if !text.is_some_and(is_current) {
+            let _ = std::fs::remove_file(&path);
+        }
+    }
+
     fn path(&self, scope: &Scope) -> PathBuf {
         self.0.join(scope.key()).with_extension("json")
     }
 
-    fn replace(&self, path: &Path, sheet: &Sheet) -> io::Result<()> {
-        let text = serde_json::to_vec(sheet)?;
-        if text.len() > MAX_SHEET_BYTES {
-            return Err(io::Error::other(format!("over {} MiB", MAX_SHEET_BYTES >> 20)));
-        }
+    fn replace(&self, path: &Path, text: &str) -> io::Result<()> {
         let mut draft = tempfile::NamedTempFile::new_in(&self.0)?;
-        draft.write_all(&text)?;
+        draft.write_all(text.as_bytes())?;
         draft.as_file().sync_data()?;
         draft.persist(path)?;
         Ok(())
@@ -44,8 +49,7 @@ impl Folder {
 
 impl Store for Folder {
     fn read(&self, scope: &Scope) -> io::Result<Sheet> {
-        let sheet = if_present(load(&self.path(scope)))?;
-        Ok(sheet.unwrap_or_else(|| Sheet::empty(scope)))
+        Ok(if_present(self.find(scope))?.unwrap_or_else(|| Sheet::empty(scope)))
     }
 
     fn update(
@@ -60,7 +64,7 @@ impl Store for Folder {
             .map_err(|error| at(&lock_path)(error.kind().into()))?;
         let mut sheet = self.read(scope)?;
         edit(&mut sheet)?;
-        self.replace(&path, &sheet).map_err(at(&path))
+        sheet.text().and_then(|text| self.replace(&path, &text)).map_err(at(&path))
     }
 
     fn sheets(&self) -> io::Result<Vec<io::Result<Sheet>>> {
@@ -76,13 +80,5 @@ impl Store for Folder {
 }
 
 fn load(path: &Path) -> io::Result<Sheet> {
-    let bytes = RealDisk.read(path, MAX_SHEET_BYTES as _).map_err(at(path))?;
-    let damaged = |error| format!("it is damaged ({error}); delete it to pin its tools afresh");
-    let sheet = match serde_json::from_slice(&bytes) {
-        Ok(Versioned { v }) if v != VERSION => {
-            Err(format!("its version, {v}, needs a newer leastwise"))
-        }
-        _ => serde_json::from_slice(&bytes).map_err(damaged),
-    };
-    sheet.map_err(|cause| at(path)(io::Error::new(io::ErrorKind::InvalidData, cause)))
+    RealDisk.read(path, MAX_BYTES as _).and_then(|bytes| Sheet::parse(&bytes)).map_err(at(path))
 }

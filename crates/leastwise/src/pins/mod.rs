@@ -2,11 +2,13 @@
 
 mod definition;
 mod folder;
+mod shared;
 mod sheet;
 mod users;
 
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -29,7 +31,7 @@ trait Store: Send + Sync {
         edit: &mut dyn FnMut(&mut Sheet) -> io::Result<()>,
     ) -> io::Result<()>;
 
-    /// Every sheet, or why it cannot be read.
+    /// Every sheet that may hold a change, or why it cannot be read.
     fn sheets(&self) -> io::Result<Vec<io::Result<Sheet>>>;
 }
 
@@ -72,6 +74,11 @@ enum Subject<'a> {
 impl Pins {
     pub fn new(state: &Path) -> Self {
         Self(Box::new(Folder::new(state)))
+    }
+
+    /// `copies` is a folder for this gate's alone.
+    pub(crate) fn shared(store: Arc<crate::store::Store>, gate: &str, copies: &Path) -> Self {
+        Self(Box::new(shared::Shared::new(store, gate, copies)))
     }
 
     /// Whether each tool matches its pin. With `record`, new tools are first pinned and changes

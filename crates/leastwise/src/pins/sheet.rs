@@ -9,7 +9,8 @@ use sha2::{Digest, Sha256};
 
 use super::{Change, Definition};
 
-pub const VERSION: u64 = 1;
+const VERSION: u64 = 1;
+pub const MAX_BYTES: usize = 64 << 20;
 const MAX_TOOLS: usize = 20_000;
 /// A server that goes back and forth between this many definitions is not logged again.
 const REMEMBERED: usize = 16;
@@ -17,6 +18,7 @@ const REMEMBERED: usize = 16;
 /// Whose pins these are. The command and URL are left out: an upgrade is a change to review.
 #[derive(Clone, Deserialize, PartialEq, Serialize)]
 pub struct Scope {
+    /// Its file; or for replicas `store:` and the gate's name, with no root.
     pub policy: String,
     pub root: String,
     pub server: String,
@@ -59,6 +61,11 @@ struct Offer {
     seen: Timestamp,
 }
 
+#[derive(Deserialize)]
+struct Versioned {
+    v: u64,
+}
+
 impl Scope {
     pub fn key(&self) -> String {
         let owner = self.principal.as_ref().map(|owner| (&owner.user, &owner.tenant));
@@ -69,6 +76,29 @@ impl Scope {
 impl Sheet {
     pub fn empty(scope: &Scope) -> Self {
         Self { v: VERSION, scope: scope.clone(), tools: BTreeMap::new(), shared: BTreeSet::new() }
+    }
+
+    pub fn parse(bytes: &[u8]) -> io::Result<Self> {
+        let damaged = |error| format!("it is damaged ({error}); delete it to pin its tools afresh");
+        let sheet = match serde_json::from_slice(bytes) {
+            Ok(Versioned { v }) if v != VERSION => {
+                Err(format!("its version, {v}, needs a newer leastwise"))
+            }
+            _ => serde_json::from_slice(bytes).map_err(damaged),
+        };
+        sheet.map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))
+    }
+
+    pub fn text(&self) -> io::Result<String> {
+        let text = Some(serde_json::to_string(self)?).filter(|text| text.len() <= MAX_BYTES);
+        text.ok_or_else(|| io::Error::other(format!("over {} MiB", MAX_BYTES >> 20)))
+    }
+
+    /// Stands for the changes that are logged and not accepted, and is empty if there are none.
+    /// It stays the same while replicas whose servers differ take turns to note theirs.
+    pub fn news(&self) -> String {
+        let logged: Vec<_> = self.tools.values().flat_map(|pin| &pin.logged).collect();
+        if logged.is_empty() { String::new() } else { digest(&logged) }
     }
 
     pub fn len(&self) -> usize {

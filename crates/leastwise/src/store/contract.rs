@@ -129,6 +129,38 @@ fn a_link_works_once(store: &Store) {
     assert_eq!(used, [true, false, true]);
 }
 
+fn the_first_key_stays_until_it_is_discarded(store: &Store) {
+    let keys =
+        [("g", "1"), ("g", "2"), ("h", "3")].map(|(gate, key)| store.key(gate, key).unwrap());
+    assert_eq!(keys, ["1", "1", "3"]);
+    store.discard_key("g").unwrap();
+    assert_eq!(["g", "h"].map(|gate| store.key(gate, "4").unwrap()), ["4", "3"]);
+}
+
+fn a_failed_edit_keeps_a_sheet_as_it_was(store: &Store) {
+    let sheet = |news: &str| PinSheet { server: "a".into(), news: news.into(), text: news.into() };
+    for (scope, edited) in [("s", Ok(sheet("x"))), ("s", Err(())), ("t", Ok(sheet("")))] {
+        drop(store.edit_pin_sheet("g", scope, |_| edited).unwrap());
+    }
+    assert_eq!(
+        ["g", "h"].map(|gate| store.pin_sheet(gate, "s").unwrap()),
+        [Some("x".into()), None]
+    );
+    assert_eq!(store.pin_scopes_with_news("g").unwrap(), ["s"]);
+    assert_eq!(store.pin_news("g").unwrap(), [("a".into(), "x".into())].into());
+}
+
+fn letters_come_once_and_in_order_unless_they_lapse(store: &Store) {
+    for (mailbox, id) in [("m", "2"), ("m", "1"), ("m", "1"), ("n", "3")] {
+        store.post_letter(mailbox, id, id, at(0)).unwrap();
+    }
+    assert_eq!(store.collect_letters("m", at(29)).unwrap(), ["1", "2"]);
+    assert!(store.collect_letters("m", at(29)).unwrap().is_empty());
+    assert!(store.collect_letters("n", at(30)).unwrap().is_empty());
+    store.prune(at(31)).unwrap();
+    assert_eq!(rows(store, "letters"), 0);
+}
+
 fn keep_the_contract(open: impl Fn() -> Store) {
     let store = open();
     windows_slide(&store);
@@ -138,6 +170,9 @@ fn keep_the_contract(open: impl Fn() -> Store) {
     revocations_are_kept_for_each_gate(&store);
     cancelling_makes_no_room_for_more_bytes(&store);
     a_link_works_once(&store);
+    the_first_key_stays_until_it_is_discarded(&store);
+    a_failed_edit_keeps_a_sheet_as_it_was(&store);
+    letters_come_once_and_in_order_unless_they_lapse(&store);
 
     store.write("", |sql| sql.set_version(99)).unwrap();
     for refusal in [open().pending("", at(0)).unwrap_err(), open().prune(at(0)).unwrap_err()] {

@@ -1,12 +1,15 @@
-//! What outlives a process: requests for approval, budgets, memories and shared revocations.
+//! What outlives a process: requests for approval, budgets, memories, and what replicas share.
 //!
 //! Each operation is written once, in SQL that both databases read, and is one transaction.
 
 mod budgets;
 #[cfg(test)]
 mod contract;
+mod keys;
+mod letters;
 mod memories;
 mod once;
+mod pins;
 mod pool;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -24,6 +27,7 @@ use std::sync::Arc;
 use leastwise_core::policy::Database;
 
 pub(crate) use budgets::{Counter, Receipt, Usage};
+pub(crate) use pins::PinSheet;
 pub(crate) use requests::{Admission, Application, Row, Ruling};
 
 use crate::secrets::Secrets;

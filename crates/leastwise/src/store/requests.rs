@@ -193,6 +193,7 @@ impl Store {
             )?;
             sql.query("DELETE FROM leastwise_charges WHERE until < $1", values![now])?;
             sql.query("DELETE FROM leastwise_memories WHERE until < $1", values![now])?;
+            sql.query("DELETE FROM leastwise_letters WHERE until < $1", values![now])?;
             Ok(requests.len() == BATCH)
         })
     }

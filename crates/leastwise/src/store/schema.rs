@@ -28,6 +28,26 @@ const MIGRATIONS: [&str; 1] = ["
         PRIMARY KEY (counter, since)
     );
     CREATE INDEX leastwise_charges_by_expiry ON leastwise_charges (until);
+    CREATE TABLE leastwise_keys (
+        gate TEXT PRIMARY KEY,
+        secret TEXT NOT NULL
+    );
+    CREATE TABLE leastwise_pins (
+        gate TEXT NOT NULL,
+        scope TEXT NOT NULL,
+        server TEXT NOT NULL,
+        news TEXT NOT NULL,
+        sheet TEXT NOT NULL,
+        PRIMARY KEY (gate, scope)
+    );
+    CREATE INDEX leastwise_pins_with_news ON leastwise_pins (gate) WHERE news <> '';
+    CREATE TABLE leastwise_letters (
+        mailbox TEXT NOT NULL,
+        id TEXT NOT NULL,
+        until BIGINT NOT NULL,
+        body TEXT NOT NULL,
+        PRIMARY KEY (mailbox, id)
+    );
     CREATE TABLE leastwise_memories (
         conversation TEXT PRIMARY KEY,
         until BIGINT NOT NULL,

@@ -116,6 +116,19 @@ fn deleting_the_key_ends_every_token() {
 }
 
 #[test]
+fn revoking_all_ends_every_token_and_replaces_the_key() {
+    let gate = Serving::new(READS);
+    let key = || fs::read(gate.project.top.join("state/token.key")).unwrap();
+    let (old, old_key) = (gate.token("--user ana"), key());
+    gate.check(&old).ok();
+    assert_eq!(gate.project.run(&["revoke", "--all"]).code, 0);
+    assert_eq!(gate.check(&old).status, 401);
+    gate.check(&gate.token("--user ana")).ok();
+    assert_ne!(key(), old_key);
+    assert!(gate.log().iter().any(|line| line["revoked"] == "all"));
+}
+
+#[test]
 fn a_damaged_key_is_reported_and_kept() {
     let project = Project::new(READS);
     project.write("../state/token.key", "");

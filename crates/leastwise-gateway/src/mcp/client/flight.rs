@@ -1,5 +1,7 @@
 //! One relayed request from its start to its response, whatever carries its messages.
 
+mod elsewhere;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +11,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
+use super::courier::Courier;
 use super::decode::{Answer, Hop, Unreadable};
 use super::encode::{self, Subject};
 use super::legacy::Legacy;
@@ -31,6 +34,7 @@ pub type Canceller = watch::Sender<Option<String>>;
 /// Every relayed request of one gateway.
 pub struct Flights {
     pub relay: Arc<Relay>,
+    pub courier: Arc<Courier>,
     parked: Arc<Parked<Run>>,
     hang_up: (Canceller, Cancel),
     /// Each running request holds a receiver.
@@ -52,7 +56,8 @@ pub struct Departure {
 pub struct Flight {
     id: Json,
     version: &'static str,
-    subject: Subject,
+    /// `None` if the reply comes from another replica, in its final form.
+    subject: Option<Subject>,
     progress_token: Option<Json>,
     /// Those that came with the request.
     answers: Object,
@@ -70,6 +75,7 @@ enum Asking {
 
 /// A call in progress. It spans several requests of a modern client that is asked for input.
 struct Run {
+    subject: Subject,
     notes: mpsc::Receiver<Note>,
     questions: mpsc::Receiver<Vec<Question>>,
     unanswered: Vec<Question>,
@@ -90,8 +96,10 @@ pub enum Event {
 
 impl Flights {
     pub fn new(relay: Arc<Relay>) -> Self {
-        let (parked, stopping) = (Arc::new(Parked::new()), watch::Sender::new(false));
-        Self { relay, parked, hang_up: Cancel::new(), stopping }
+        let (courier, stopping) =
+            (Courier::new(Arc::clone(relay.gate())), watch::Sender::new(false));
+        let parked = Arc::new(Parked::new(Arc::clone(&courier)));
+        Self { relay, courier, parked, hang_up: Cancel::new(), stopping }
     }
 
     /// Starts a call, or takes up the one that the request's state names. `room` is kept until
@@ -102,17 +110,12 @@ impl Flights {
         room: impl Send + 'static,
     ) -> Result<Flight, Box<Unreadable>> {
         let Departure { id, version, legacy, caller, action, hop, turn } = departure;
-        let subject = Subject::of(&action);
         let may_retry = version == MODERN && (hop.abilities.can_answer() || hop.state.is_some());
         let binding = may_retry.then(|| Binding::new(&caller, &action, self.relay.policy().hash()));
         let run = match (&hop.state, &binding) {
-            (Some(state), Some(retry)) => self.parked.take(state, retry).map_err(|cause| {
-                let name = action.invocation().map(|call| call.target.clone());
-                let method = Some(subject.method().into());
-                let answer = Answer::Error(protocol::error(code::INVALID_PARAMS, cause));
-                let label = Label { id: Some(id.clone()), method, name };
-                Unreadable { label, cause: cause.into(), answer }
-            })?,
+            (Some(state), Some(retry)) => {
+                self.parked.take(state, retry).map_err(|cause| misfit(&id, &action, cause))?
+            }
             _ => self.run(caller, action, &hop, version == MODERN, turn, room),
         };
         let asking = match (binding, legacy) {
@@ -120,7 +123,7 @@ impl Flights {
             (None, Some(legacy)) => Asking::ByRequest(legacy),
             (None, None) => Asking::Never,
         };
-        let Hop { progress_token, answers, .. } = hop;
+        let (Hop { progress_token, answers, .. }, subject) = (hop, Some(run.subject));
         Ok(Flight { id, version, subject, progress_token, answers, asking, run: Some(run) })
     }
 
@@ -148,6 +151,7 @@ impl Flights {
             Reach { abilities: hop.abilities, notes: outbox, questions: asker, hang_up, is_modern };
         let audience = Some(Audience { owner: Owner::of(&caller), reach: Some(reach) });
         let exchange = Exchange { progress, cancel, audience, serial: hop.serial };
+        let subject = Subject::of(&action);
         let request = Request { caller, action, exchange, turn };
         let (relay, stopper) = (Arc::clone(&self.relay), canceller.clone());
         let mut stopping = self.stopping.subscribe();
@@ -162,7 +166,15 @@ impl Flights {
             stopper.send_replace(Some(STOPPING.into()));
             serving.await
         });
-        Run { notes, questions, unanswered: Vec::new(), task, canceller, is_detached: false }
+        Run {
+            subject,
+            notes,
+            questions,
+            unanswered: Vec::new(),
+            task,
+            canceller,
+            is_detached: false,
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -224,9 +236,12 @@ impl Flight {
             }
         };
         let failed = |_| Some(Err(protocol::error(code::INTERNAL, "the gateway failed")));
-        match ended.unwrap_or_else(failed) {
-            Some(reply) => Event::Response(encode::reply(reply, self.subject, self.version)),
-            None => Event::Cancelled,
+        match (ended.unwrap_or_else(failed), self.subject) {
+            (Some(reply), Some(subject)) => {
+                Event::Response(encode::reply(reply, subject, self.version))
+            }
+            (Some(reply), None) => Event::Response(reply),
+            (None, _) => Event::Cancelled,
         }
     }
 
@@ -254,6 +269,15 @@ impl Flight {
             Err(cause) => Err(protocol::error(code::INTERNAL, &cause)),
         }))
     }
+}
+
+/// A retry that cannot take up the call that it names.
+fn misfit(id: &Json, action: &Action, cause: &str) -> Box<Unreadable> {
+    let name = action.invocation().map(|call| call.target.clone());
+    let method = Some(Subject::of(action).method().into());
+    let answer = Answer::Error(protocol::error(code::INVALID_PARAMS, cause));
+    let label = Label { id: Some(id.clone()), method, name };
+    Box::new(Unreadable { label, cause: cause.into(), answer })
 }
 
 /// Progress goes under the token of the request that is open now, which may be a retry.

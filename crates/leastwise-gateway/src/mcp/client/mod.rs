@@ -1,6 +1,7 @@
 //! The edge that faces clients, in both protocol eras.
 
 mod conversation;
+mod courier;
 mod decode;
 mod encode;
 mod flight;

@@ -7,6 +7,7 @@ mod elicit;
 mod hold;
 mod items;
 mod pace;
+mod pins;
 mod tools;
 mod watch;
 
@@ -20,7 +21,7 @@ use super::diagnostics::Diagnostics;
 use super::protocol::{self, Feature, List, Reply};
 use super::redact;
 use super::request::{Action, Request};
-use super::upstream::{Fleet, Lineup, Services};
+use super::upstream::{Fleet, Lineup, PinNews, Services};
 use crate::api::Apis;
 use crate::credentials::Credentials;
 use crate::held::Watcher;
@@ -38,6 +39,7 @@ pub struct Relay {
     pace: pace::Pace,
     fleet: Mutex<Fleet>,
     changes: broadcast::Sender<Feature>,
+    pin_news: PinNews,
     diagnostics: Diagnostics,
     watcher: Arc<Watcher>,
     notifier: Arc<Notifier>,
@@ -50,10 +52,12 @@ impl Relay {
     pub fn start(gate: Arc<Gate>, diagnostics: Diagnostics, console: Option<String>) -> Self {
         let changes = broadcast::Sender::new(QUEUED_CHANGES);
         let credentials = Arc::new(Credentials::new(&gate));
+        let pin_news = PinNews::default();
         let fleet = Fleet::start(Services {
             gate: Arc::clone(&gate),
             credentials: Arc::clone(&credentials),
             changes: changes.clone(),
+            pin_news: pin_news.clone(),
             diagnostics: diagnostics.clone(),
         });
         Self {
@@ -66,6 +70,7 @@ impl Relay {
             pace: pace::Pace::default(),
             fleet: Mutex::new(fleet),
             changes,
+            pin_news,
             diagnostics,
         }
     }
@@ -117,6 +122,10 @@ impl Relay {
             *feature == Feature::Tools || items::sources(&lineup, *feature).next().is_some()
         };
         Feature::ALL.into_iter().filter(carried).collect()
+    }
+
+    pub fn gate(&self) -> &Arc<Gate> {
+        &self.gate
     }
 
     pub fn policy(&self) -> Arc<Policy> {

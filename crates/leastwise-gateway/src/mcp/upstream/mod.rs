@@ -36,7 +36,7 @@ pub use http::{Mirror, mirrors};
 pub use peer::{Fault, lock};
 use roster::Roster;
 use session::Session;
-pub use supervisor::Services;
+pub use supervisor::{PinNews, Services};
 
 /// How long a server that has yet to start may hold up what other servers could answer.
 const START_GRACE: Duration = Duration::from_secs(8);

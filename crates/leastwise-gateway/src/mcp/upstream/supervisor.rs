@@ -1,12 +1,13 @@
 //! Keeps one server running, and its list of tools current.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use leastwise::Gate;
 use leastwise_core::text::quote;
-use tokio::sync::broadcast;
+use tokio::sync::{broadcast, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::catalogue::is_same;
@@ -28,11 +29,15 @@ const CHANGE_INTERVAL: Duration = Duration::from_millis(200);
 /// How often it looks for the acceptance of a changed tool.
 const PIN_POLL: Duration = Duration::from_secs(1);
 
+/// By server: a text that differs once a replica has seen or accepted a change of its tools.
+pub type PinNews = watch::Sender<BTreeMap<String, String>>;
+
 /// What every supervisor works with.
 #[derive(Clone)]
 pub struct Services {
     pub gate: Arc<Gate>,
     pub changes: broadcast::Sender<Feature>,
+    pub pin_news: PinNews,
     pub diagnostics: Diagnostics,
     pub credentials: Arc<Credentials>,
 }
@@ -123,6 +128,8 @@ impl Supervisor {
     }
 
     async fn converse(&mut self, peer: Arc<Peer>) -> Result<Infallible, Fault> {
+        let mut news = self.upstream.services.pin_news.subscribe();
+        let mut heard = news.borrow().get(&self.upstream.name).cloned();
         let session = Arc::new(Session::open(peer).await?);
         self.upstream.review(Occasion::Listed(session.tools().await?)).await;
         self.upstream.enter(Phase::Running(Arc::clone(&session)));
@@ -140,6 +147,13 @@ impl Supervisor {
             let features = tokio::select! {
                 features = session.changes() => features,
                 () = self.upstream.until(|state| !is_same(&state.tools, &self.announced)) => continue,
+                Ok(()) = news.changed() => {
+                    let latest = news.borrow().get(&self.upstream.name).cloned();
+                    if std::mem::replace(&mut heard, latest) != heard {
+                        self.upstream.relist().await;
+                    }
+                    continue;
+                }
                 () = sleep(PIN_POLL), if self.upstream.holds_back() => {
                     self.upstream.review(Occasion::Polled).await;
                     continue;

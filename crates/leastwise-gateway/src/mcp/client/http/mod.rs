@@ -83,11 +83,18 @@ impl Endpoint {
 
     /// Never returns.
     pub async fn keep_house(&self) {
-        loop {
-            sleep(POLL).await;
-            self.flights.relay.lineup().await;
-            self.sessions.sweep();
-            self.flights.sweep();
+        let sweep = async {
+            loop {
+                sleep(POLL).await;
+                self.flights.relay.lineup().await;
+                self.sessions.sweep();
+                self.flights.sweep();
+            }
+        };
+        tokio::select! {
+            () = sweep => {}
+            () = self.flights.relay.follow_pins() => {}
+            () = self.flights.serve_replicas() => {}
         }
     }
 
@@ -109,6 +116,16 @@ impl Endpoint {
 }
 
 impl Visit {
+    /// As [`Visit::session`], for a request that can do without it. Another replica's session is then left
+    /// aside, unless its client could be asked a question, whose answer might not find the call.
+    fn session_if_here(&self, front: &Front) -> Result<Option<Arc<Session>>, Problem> {
+        let id = self.headers.get(headers::SESSION).and_then(|id| id.to_str().ok());
+        match id.and_then(|id| front.mcp.flights.courier.maker(id)) {
+            Some(_) => Ok(None),
+            None => self.session(front),
+        }
+    }
+
     /// The session that the request names, if it names one.
     fn session(&self, front: &Front) -> Result<Option<Arc<Session>>, Problem> {
         let Some(id) = self.headers.get(headers::SESSION) else { return Ok(None) };
@@ -120,18 +137,18 @@ impl Visit {
 
 /// A legacy session's stream of changes.
 fn listen(front: Arc<Front>, visit: &Visit) -> Result<Response, Problem> {
-    let Some(session) = visit.session(&front)? else { return Ok(only_post()) };
+    let Some(session) = visit.session_if_here(&front)? else { return Ok(only_post()) };
     Ok(stream::of_session(front, &visit.asker.caller, session))
 }
 
 fn end(front: &Front, visit: &Visit) -> Result<Response, Problem> {
-    let Some(session) = visit.session(front)? else { return Ok(only_post()) };
+    let Some(session) = visit.session_if_here(front)? else { return Ok(only_post()) };
     front.mcp.sessions.end(&session);
     Ok(StatusCode::OK.into_response())
 }
 
 fn only_post() -> Response {
-    let cause = "without Mcp-Session-Id, this path takes only POST";
+    let cause = "without an Mcp-Session-Id of this process, this path takes only POST";
     let problem = Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", cause);
     ([(http::header::ALLOW, "POST")], problem).into_response()
 }

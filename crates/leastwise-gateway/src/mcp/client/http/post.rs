@@ -17,6 +17,7 @@ use crate::mcp::client::decode::{self, Answer, Ask, Hop, Message, Unreadable};
 use crate::mcp::client::encode;
 use crate::mcp::client::flight::{Departure, Event, Flight};
 use crate::mcp::client::legacy::Legacy;
+use crate::mcp::client::unguessable;
 use crate::mcp::lines::Line;
 use crate::mcp::protocol::{self, MODERN, NEWEST_LEGACY, Reply, code};
 use crate::mcp::raw::Members;
@@ -52,7 +53,7 @@ pub(super) async fn post(
             return Ok(StatusCode::ACCEPTED.into_response());
         }
         Message::Nothing => {
-            return visit.session(&front).map(|_| StatusCode::ACCEPTED.into_response());
+            return visit.session_if_here(&front).map(|_| StatusCode::ACCEPTED.into_response());
         }
     };
     if let Err(error) = check_headers(&front, &visit, &method, modern, &ask).await {
@@ -62,8 +63,12 @@ pub(super) async fn post(
         let unreadable = Unreadable { label, cause, answer: Answer::Error(error) };
         return Ok(refuse(&front, visit, unreadable).await);
     }
-    let is_sessionless = modern || matches!(ask, Ask::Initialize { .. });
-    let session = if is_sessionless { None } else { visit.session(&front)? };
+    let session = match ask {
+        _ if modern => None,
+        Ask::Initialize { .. } => None,
+        Ask::SetLevel(_) | Ask::Subscribe(_) | Ask::Unsubscribe(_) => visit.session(&front)?,
+        _ => visit.session_if_here(&front)?,
+    };
     Post { front, visit, session, id, modern }.answer(ask).await
 }
 
@@ -123,11 +128,15 @@ impl Post {
             self.front.users.open_session(&asker.caller.principal, asker.policy.limits())?;
         let (version, features) = (encode::agree(wanted), endpoint.flights.relay.features().await);
         let welcome = self.respond(Ok(encode::welcome(version, &features)));
+        // A name that says whose it is lets other replicas serve its calls.
+        let id =
+            if abilities.can_answer() { unguessable() } else { endpoint.flights.courier.name() };
         let session = endpoint.sessions.open(
+            id.map_err(Problem::unavailable)?,
             &asker.caller,
             Legacy::new(version, features, abilities),
             lease,
-        )?;
+        );
         Ok(([(headers::SESSION, session.id.as_str())], welcome).into_response())
     }
 
@@ -140,7 +149,7 @@ impl Post {
         } else if !can_stream {
             (hop.progress_token, hop.abilities.log_level) = (None, None);
         }
-        let mut flight = match self.depart(action, hop) {
+        let mut flight = match self.depart(action, hop).await {
             Ok(flight) => flight,
             Err(unreadable) => return Ok(refuse(&self.front, self.visit, *unreadable).await),
         };
@@ -169,7 +178,7 @@ impl Post {
         }
     }
 
-    fn depart(&self, action: Action, hop: Hop) -> Result<Flight, Box<Unreadable>> {
+    async fn depart(&self, action: Action, hop: Hop) -> Result<Flight, Box<Unreadable>> {
         let Visit { asker, headers } = &self.visit;
         let version = match &self.session {
             _ if self.modern => MODERN,
@@ -181,7 +190,11 @@ impl Post {
         let departure =
             Departure { id, version, legacy, caller, action, hop, turn: Turn::default() };
         let room = (Arc::clone(&asker.ticket), self.session.clone());
-        let mut flight = self.front.mcp.flights.start(departure, room)?;
+        let flights = &self.front.mcp.flights;
+        if let Some(holder) = flights.holder(&departure) {
+            return Box::pin(flights.resume_at(&holder, departure, room)).await;
+        }
+        let mut flight = flights.start(departure, room)?;
         if let Some(session) = &self.session {
             // In a session only a notification cancels, and a lost connection does not.
             session.track(self.id.clone(), flight.canceller());

@@ -9,11 +9,11 @@ use leastwise_core::json::Json;
 use tokio::sync::{broadcast, watch};
 use tokio::time::Instant;
 
-use crate::http::{Lease, Problem};
+use crate::http::Lease;
 use crate::mcp::audience::Owner;
 use crate::mcp::client::flight::Canceller;
 use crate::mcp::client::legacy::Legacy;
-use crate::mcp::client::{lock, unguessable};
+use crate::mcp::client::lock;
 use crate::mcp::raw::Members;
 use crate::mcp::request::SESSION_ENDED;
 
@@ -41,14 +41,9 @@ pub struct Session {
 }
 
 impl Sessions {
-    pub fn open(
-        &self,
-        caller: &Caller,
-        legacy: Legacy,
-        lease: Lease,
-    ) -> Result<Arc<Session>, Problem> {
+    pub fn open(&self, id: String, caller: &Caller, legacy: Legacy, lease: Lease) -> Arc<Session> {
         let session = Arc::new(Session {
-            id: unguessable().map_err(Problem::unavailable)?,
+            id,
             legacy: Arc::new(legacy),
             updates: broadcast::Sender::new(QUEUED_UPDATES),
             owner: Owner::of(caller),
@@ -57,7 +52,7 @@ impl Sessions {
         });
         let slot = Slot { session: Arc::clone(&session), used: Instant::now(), _lease: lease };
         lock(&self.0).insert(session.id.clone(), slot);
-        Ok(session)
+        session
     }
 
     /// Another's session looks like none.
@@ -119,6 +114,7 @@ mod tests {
     use super::*;
     use crate::http::Users;
     use crate::mcp::audience::Abilities;
+    use crate::mcp::client::unguessable;
 
     #[tokio::test(start_paused = true)]
     async fn only_an_idle_session_expires_and_its_place_is_free_again() {
@@ -126,8 +122,10 @@ mod tests {
         let limits = Limits { calls, sessions: 3, concurrent: 1, request_bytes: 1 };
         let (users, sessions, caller) = (Users::default(), Sessions::default(), Caller::default());
         let open = || {
-            let lease = users.open_session(&caller.principal, limits)?;
-            sessions.open(&caller, Legacy::new("", Vec::new(), Abilities::default()), lease)
+            let (id, legacy) =
+                (unguessable().unwrap(), Legacy::new("", Vec::new(), Abilities::default()));
+            let lease = users.open_session(&caller.principal, limits);
+            lease.map(|lease| sessions.open(id, &caller, legacy, lease))
         };
         let [idle, used] = [(); 2].map(|()| open().unwrap().id.clone());
         let streaming = open().unwrap();
