@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use leastwise::audit::Record;
+use leastwise::audit::{Record, Replica};
 use leastwise_core::text::{quote, visible};
 use serde_json::value::RawValue;
 
@@ -19,7 +19,12 @@ const FRAME: [&str; 6] = ["v", "seq", "prev", "timestamp", "event", "hash"];
 
 struct Fields<'a>(BTreeMap<String, &'a RawValue>);
 
-pub fn line(record: &Record, stored: &[u8], out: &mut impl Write) -> io::Result<()> {
+pub fn line(
+    record: &Record,
+    stored: &[u8],
+    replica: Option<Replica>,
+    out: &mut impl Write,
+) -> io::Result<()> {
     let fields = Fields(serde_json::from_slice(stored).unwrap_or_default());
     let tool = record.tool.as_deref().map_or("(no tool)".into(), |tool| word(tool).into_owned());
     let labelled = |label: &str, key| fields.text(key).map(|text| format!("{label} {text}"));
@@ -76,7 +81,8 @@ pub fn line(record: &Record, stored: &[u8], out: &mut impl Write) -> io::Result<
         }
     };
     let label = word(label.as_deref().unwrap_or(&record.event));
-    let parts: Vec<String> = parts.into_iter().flatten().collect();
+    let replica = replica.map(|replica| format!("[{replica}]"));
+    let parts: Vec<String> = replica.into_iter().chain(parts.into_iter().flatten()).collect();
     writeln!(out, "{:.0}  {label:9}  {}", record.timestamp, parts.join(" "))?;
     for note in notes.iter().filter_map(|key| fields.text(key)) {
         writeln!(out, "{:NOTE_INDENT$}{note}", "")?;

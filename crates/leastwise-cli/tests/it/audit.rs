@@ -1,5 +1,7 @@
 //! `leastwise audit`, run as a user would, beside a broken policy that it has no need of.
 
+mod checkpoints;
+
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;

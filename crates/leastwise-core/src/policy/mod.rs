@@ -132,6 +132,8 @@ pub enum RecordSource {
 pub struct Audit {
     pub sync: bool,
     pub rotate_bytes: u64,
+    /// How long a shared store holds its copy of a line.
+    pub keep_copies: std::time::Duration,
 }
 
 /// How a tool is listed.

@@ -7,14 +7,14 @@ use askama::Template;
 use axum::extract::RawQuery;
 use axum::response::Response;
 use jiff::{SignedDuration, Timestamp};
-use leastwise::audit::search::{self, Kind, Query, Sight};
+use leastwise::audit::search::{self, Kind, Matches, Place, Query, Sight, shared};
 use leastwise_core::text::quote;
 use tokio::sync::Semaphore;
 use url::form_urlencoded::{self, Serializer};
 
 use super::chart::Chart;
 use super::page::Frame;
-use super::record::Summary;
+use super::record::{self, Summary};
 use super::session::Viewer;
 use super::text;
 use crate::http::Problem;
@@ -53,11 +53,23 @@ struct Activity {
     whose: &'static str,
     sees_others: bool,
     form: Form,
+    source: Source,
     chart: Option<Chart>,
     observed: Option<String>,
     cut_short_at: Option<Timestamp>,
     rows: Vec<Summary>,
     next: Option<String>,
+}
+
+/// Which log was searched.
+#[derive(PartialEq)]
+enum Source {
+    /// There are no replicas.
+    Only,
+    AllReplicas,
+    ThisReplica,
+    /// This replica's, since the store gave no answer.
+    Fallback,
 }
 
 /// The filters, as the address gives them.
@@ -79,15 +91,13 @@ pub(super) async fn list(viewer: Viewer, RawQuery(query): RawQuery) -> Response 
 
 impl Activity {
     fn new(viewer: &Viewer, frame: Frame, form: Form) -> Result<Self, Problem> {
-        let (state, sight, now) = (viewer.gate().state_dir(), viewer.sight(), Timestamp::now());
+        let (sight, now) = (viewer.sight(), Timestamp::now());
         let query = form.query(now)?;
-        let deadline = Instant::now() + if form.has("thorough") { THOROUGH } else { QUICK };
-        let unreadable = |cause| viewer.console.trouble("the log cannot be read", cause);
-        let found = search::search(state, &sight, &query, deadline).map_err(unreadable)?;
+        let (found, source) = find(viewer, &form, &query)?;
         let found = found.ok_or_else(no_such_page)?;
         let mut rows = Vec::new();
         for place in found.places {
-            let entry = search::entry(state, &sight, place, false).map_err(unreadable)?;
+            let entry = record::entry(viewer, place, false)?;
             rows.extend(entry.and_then(|entry| Summary::new(place, &entry.line)));
         }
         let is_first_page = query.before.is_none();
@@ -105,8 +115,37 @@ impl Activity {
             rows,
             next: found.next.map(|place| form.link("before", &place.to_string())),
             form,
+            source,
         })
     }
+}
+
+fn find(viewer: &Viewer, form: &Form, query: &Query) -> Result<(Option<Matches>, Source), Problem> {
+    let (gate, sight) = (viewer.gate(), viewer.sight());
+    let deadline = || Instant::now() + if form.has("thorough") { THOROUGH } else { QUICK };
+    let unreadable = |cause| viewer.console.trouble("the log cannot be read", cause);
+    let source = match gate.log_copies(&gate.policy()) {
+        None => Source::Only,
+        Some(_) if form.has("own") || matches!(query.before, Some(Place::Own(_))) => {
+            Source::ThisReplica
+        }
+        Some(copies) => {
+            let shared = copies.anchors().and_then(|anchors| match anchors.is_empty() {
+                true => Ok(None),
+                false => shared::search(&copies, &sight, query, deadline()),
+            });
+            match shared {
+                Ok(None) => Source::Only,
+                Ok(found) => return Ok((found, Source::AllReplicas)),
+                Err(cause) if query.before.is_some() => return Err(unreadable(cause)),
+                Err(cause) => {
+                    gate.report(&format!("cannot search the other replicas' logs: {cause}"));
+                    Source::Fallback
+                }
+            }
+        }
+    };
+    Ok((search::search(gate.state_dir(), &sight, query, deadline()).map_err(unreadable)?, source))
 }
 
 impl Form {
@@ -118,9 +157,10 @@ impl Form {
         self.0.contains_key(name)
     }
 
-    /// This page's address with one value changed.
+    /// This page's address with one value changed. Another log has other pages.
     fn link(&self, name: &str, value: &str) -> String {
-        let kept = self.0.iter().filter(|(key, _)| *key != name);
+        let kept =
+            self.0.iter().filter(|(key, _)| *key != name && (*key != "before" || name != "own"));
         let mut query = Serializer::new(String::new());
         query.extend_pairs(kept).extend_pairs(Some((name, value)).filter(|_| !value.is_empty()));
         format!("{PATH}?{}", query.finish())

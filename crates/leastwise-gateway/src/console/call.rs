@@ -69,12 +69,11 @@ impl Effects {
 impl Rule {
     /// `policy` is the hash of the one that was in force.
     pub fn new(gate: &Gate, policy: &str, origin: &str) -> Self {
-        let line = gate.rule_line(policy, origin);
-        Self { origin: text::line(origin), line: line.as_deref().map(text::block) }
+        Self::quoting(origin, gate.rule_line(policy, origin).as_deref())
     }
 
-    pub fn unquoted(origin: &str) -> Self {
-        Self { origin: text::line(origin), line: None }
+    pub fn quoting(origin: &str, line: Option<&str>) -> Self {
+        Self { origin: text::line(origin), line: line.map(text::block) }
     }
 }
 

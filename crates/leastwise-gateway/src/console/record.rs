@@ -6,7 +6,7 @@ use askama::Template;
 use axum::response::Response;
 use http::StatusCode;
 use jiff::Timestamp;
-use leastwise::audit::search::{self, Entry, Kind, Place};
+use leastwise::audit::search::{self, Entry, Kind, Place, shared};
 use leastwise::{Call, Effect, Json, Object, Principal, Verb, Verdict};
 
 use super::arguments::{Arguments, Hints};
@@ -59,12 +59,24 @@ pub(super) async fn one(viewer: Viewer, place: Id) -> Response {
         let missing =
             || Problem::new(StatusCode::NOT_FOUND, "not_found", "there is no such record");
         let place = api::id(place).parse().map_err(|()| missing())?;
-        let entry = search::entry(viewer.gate().state_dir(), &viewer.sight(), place, true);
-        let entry =
-            entry.map_err(|cause| viewer.console.trouble("the log cannot be read", cause))?;
+        let entry = entry(viewer, place, true)?;
         entry.and_then(|entry| Record::new(viewer, frame, place, &entry)).ok_or_else(missing)
     };
     viewer.page(activity::PATH, make).await
+}
+
+/// `None` unless there is a record there that the viewer may see.
+pub(super) fn entry(
+    viewer: &Viewer,
+    place: Place,
+    with_outcome: bool,
+) -> Result<Option<Entry>, Problem> {
+    let (gate, sight) = (viewer.gate(), viewer.sight());
+    let entry = match (place, gate.log_copies(&gate.policy())) {
+        (Place::Copy(spot), Some(copies)) => shared::entry(&copies, &sight, spot, with_outcome),
+        _ => search::entry(gate.state_dir(), &sight, place, with_outcome),
+    };
+    entry.map_err(|cause| viewer.console.trouble("the log cannot be read", cause))
 }
 
 impl Summary {
@@ -121,7 +133,8 @@ impl Record {
         // The rule's pattern could name the place as well.
         let betrays = |at| effects.iter().any(|it| it.rule.as_deref() == Some(at) && !shows(it));
         let rule = field("rule").map(|at| match betrays(at) {
-            true => Rule::unquoted(at),
+            true => Rule::quoting(at, None),
+            false if entry.rule.is_some() => Rule::quoting(at, entry.rule.as_deref()),
             false => Rule::new(gate, field("policy").unwrap_or_default(), at),
         });
         let tool = field("tool").unwrap_or_default();
@@ -136,12 +149,17 @@ impl Record {
         };
         // How the gate's own lookup ended says whether a record exists.
         let outcome = entry.outcome.as_ref().filter(|_| is_owner || field("parent").is_none());
+        let replica = match place {
+            Place::Copy(spot) => Some(spot.replica.to_string()),
+            Place::Own(_) => None,
+        };
         let facts = [
             ("Outcome", outcome.and_then(|outcome| word(outcome, "outcome"))),
             ("Error", outcome.and_then(|outcome| word(outcome, "error")).filter(|_| is_owner)),
             ("URL", field("url")),
             ("Code", field("code")),
             ("Call", field("id")),
+            ("Replica", replica.as_deref()),
         ];
         let setting = [
             ("· profile", field("profile")),

@@ -85,6 +85,7 @@ impl Server {
         let observe = move |is_up: bool| _ = store_up.set(is_up.into());
         let shared =
             tokio::spawn(sharing::follow(front.gate.clone(), front.verifier.clone(), observe));
+        let copying = super::copying::Copying::start(front.gate.clone());
         let keeper = front.clone();
         let housekeeping = tokio::spawn(async move { keeper.mcp.keep_house().await });
         let mut connections = JoinSet::new();
@@ -126,6 +127,7 @@ impl Server {
         shared.abort();
         housekeeping.abort();
         front.mcp.close().await;
+        copying.finish().await;
     }
 }
 

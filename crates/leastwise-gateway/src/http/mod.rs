@@ -7,6 +7,7 @@
 mod admission;
 mod authzen;
 mod check;
+mod copying;
 mod discovery;
 mod lingering;
 mod listener;

@@ -30,6 +30,10 @@ pub enum Fault {
     UnknownVersion,
     /// The log ends in part of a line, which no writer has sealed yet.
     Torn,
+    /// The log ends before a line that a checkpoint or an anchor records.
+    Truncated,
+    /// The chain holds together, but is not the one that a checkpoint or an anchor records.
+    Rewritten,
 }
 
 #[derive(Clone, Default)]
@@ -195,6 +199,8 @@ impl fmt::Display for Fault {
             Self::MissingSegment => "missing segment",
             Self::UnknownVersion => "unknown version",
             Self::Torn => "torn",
+            Self::Truncated => "truncated",
+            Self::Rewritten => "rewritten",
         })
     }
 }

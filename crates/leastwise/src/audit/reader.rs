@@ -77,6 +77,13 @@ impl Reader {
         !self.segments.is_empty()
     }
 
+    /// Puts the files that are open on disk. Rotation has done so for the others.
+    #[cfg(feature = "checkpoints")]
+    pub(super) fn sync(&self) -> io::Result<()> {
+        let mut open = self.parts.iter().filter_map(|part| part.opened.as_ref());
+        open.try_for_each(|opened| opened.file.get_ref().sync_data())
+    }
+
     /// Takes in what was appended since, however often the log was rotated meanwhile.
     pub fn refresh(&mut self) -> io::Result<()> {
         // Under the lock no line is half written and no rotation half done. A copy may have none.

@@ -3,6 +3,8 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::Scan;
+
 /// One line, of any event. Fields that are not named here are passed over.
 #[derive(Deserialize)]
 pub struct Record {
@@ -43,7 +45,21 @@ impl Record {
     }
 }
 
+/// Text that a stored line must hold to have each of these values.
+pub(super) fn needles<'a>(values: impl Iterator<Item = &'a String>) -> Vec<String> {
+    // Other characters may be stored as escapes.
+    let is_plain = |byte| matches!(byte, b' '..=b'~') && !b"\"\\".contains(&byte);
+    values.filter(|value| value.bytes().all(is_plain)).map(|value| format!("\"{value}\"")).collect()
+}
+
 impl Filter {
+    /// A pass over a store's copies that takes in every line that matches, and few others.
+    pub fn scan(&self) -> Scan {
+        let values = [&self.user, &self.tenant, &self.tool, &self.decision, &self.id];
+        let needles = needles(values.into_iter().flatten());
+        Scan { since: self.since, until: self.until, needles, ..Scan::default() }
+    }
+
     pub fn matches(&self, record: &Record) -> bool {
         let is = |wanted: &Option<String>, found: Option<&String>| {
             wanted.is_none() || wanted.as_ref() == found

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::blame::{Break, Fault, Place, Problem};
 use super::folder::LOG;
 use super::line::{Frame, Head, Recovery, TornDigest};
+use super::marks::{Mark, Marks, Vouched};
 use super::reader::{Line, Reader};
 use super::record::Record;
 
@@ -25,9 +26,12 @@ pub struct Report {
     pub whole: bool,
     pub problem: Option<Problem>,
     pub lines: u64,
-    /// The last line's `seq` and `hash`. Kept elsewhere, they show if the log is later cut short.
+    /// The last line's `seq` and `hash`.
     pub seq: u64,
     pub hash: String,
+    /// `None` if there were none to check against.
+    pub checkpoints: Option<Vouched>,
+    pub anchors: Option<Vouched>,
     /// Allowed calls with no outcome, and the latest of them.
     pub unknown_count: u64,
     pub unknown: Vec<Unknown>,
@@ -58,6 +62,7 @@ struct Walk {
     report: Report,
     last: Option<Frame>,
     last_place: Place,
+    marks: Marks,
     /// Torn bytes that the next line must seal, and where they begin.
     torn: Option<(Place, TornDigest)>,
     open_calls: BTreeMap<u64, Unknown>,
@@ -67,8 +72,14 @@ struct Walk {
 /// Checks the log in `state`. It may begin at any seq up to `from`, which is 1 unless older files
 /// were archived.
 pub fn verify(state: &Path, from: u64) -> io::Result<Report> {
+    verify_against(state, from, Vec::new())
+}
+
+/// Also checks that the log has each line that `marks` record.
+pub fn verify_against(state: &Path, from: u64, marks: Vec<Mark>) -> io::Result<Report> {
     let mut reader = Reader::open(state)?;
-    let mut walk = Walk::default();
+    let last_place = Place { file: state.join(LOG), line: 0 };
+    let mut walk = Walk { marks: Marks::new(marks), last_place, ..Walk::default() };
     let mut problem = walk.run(&mut reader, from)?;
     if problem.is_none() && !reader.has_log() {
         let detail = match walk.last {
@@ -107,6 +118,10 @@ impl Walk {
                 return Ok(Some(problem));
             }
         }
+        if let Some((fault, detail)) = self.marks.unmet(self.last.map_or(0, |last| last.head.seq)) {
+            let end = Place { line: self.last_place.line + 1, ..self.last_place.clone() };
+            return Ok(Some(end.problem(fault, detail)));
+        }
         let detail = "a write was cut short; the next writer will seal it";
         Ok(self.torn.take().map(|(place, _)| place.problem(Fault::Torn, detail)))
     }
@@ -118,6 +133,8 @@ impl Walk {
             _ => None,
         };
         self.check_seal(line, recovery.as_ref())?;
+        let rewritten = |detail| Place::of(line).problem(Fault::Rewritten, detail);
+        self.marks.pass(frame).map_err(rewritten)?;
         if let Some(Recovery { torn, lost }) = recovery {
             self.report.recovery_count += 1;
             if self.report.recoveries.len() == LISTED {
@@ -178,6 +195,8 @@ impl Walk {
             problem,
             seq: head.seq,
             hash: head.hash.to_string(),
+            checkpoints: self.marks.checkpoints,
+            anchors: self.marks.anchors,
             unknown_count: self.report.unknown_count + open as u64,
             unknown: self.open_calls.into_values().skip(open.saturating_sub(LISTED)).collect(),
             ..self.report

@@ -9,7 +9,7 @@ use leastwise_core::Policy;
 
 use super::Gate;
 use crate::approvals::binding;
-use crate::audit::Settings;
+use crate::audit::{Copies, Settings};
 use crate::events::ApprovalEvent;
 use crate::store::{Place, Store, StoreError};
 
@@ -23,6 +23,8 @@ const PRUNE_EVERY: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub(super) struct Keeping {
     store: Mutex<Option<Arc<Store>>>,
+    /// With connections of its own, so that no call queues behind a search or a shipment.
+    copies: Mutex<Option<Copies>>,
     pruned: Mutex<Option<Instant>>,
     policy_file: OnceLock<String>,
 }
@@ -41,10 +43,22 @@ impl Gate {
         Arc::clone(kept.insert(Arc::new(Store::new(place))))
     }
 
+    /// The replicas' logs, if `policy` names a shared store. It opens nothing.
+    #[doc(hidden)]
+    pub fn log_copies(&self, policy: &Policy) -> Option<Copies> {
+        let (database, mut kept) = (policy.database()?, lock(&self.keeping.copies));
+        if kept.as_ref().is_none_or(|copies| copies.store.database() != Some(database)) {
+            let store = Store::new(Place::Server(database.clone(), Arc::clone(&self.secrets)));
+            *kept = Some(Copies { store: Arc::new(store), gate: database.name.clone() });
+        }
+        kept.clone()
+    }
+
     /// Closes the idle connections, which must not be carried across a `fork`.
     #[doc(hidden)]
     pub fn close_store(&self) {
         *lock(&self.keeping.store) = None;
+        *lock(&self.keeping.copies) = None;
     }
 
     /// What sets this gate's requests and budgets apart from others in the same store. Replicas

@@ -7,6 +7,7 @@ mod budgets;
 mod contract;
 mod keys;
 mod letters;
+mod lines;
 mod memories;
 mod once;
 mod pins;
@@ -27,6 +28,7 @@ use std::sync::Arc;
 use leastwise_core::policy::Database;
 
 pub(crate) use budgets::{Counter, Receipt, Usage};
+pub(crate) use lines::Shipment;
 pub(crate) use pins::PinSheet;
 pub(crate) use requests::{Admission, Application, Row, Ruling};
 

@@ -28,6 +28,24 @@ const MIGRATIONS: [&str; 1] = ["
         PRIMARY KEY (counter, since)
     );
     CREATE INDEX leastwise_charges_by_expiry ON leastwise_charges (until);
+    CREATE TABLE leastwise_anchors (
+        gate TEXT NOT NULL,
+        replica BIGINT NOT NULL,
+        hash TEXT NOT NULL,
+        seq BIGINT NOT NULL,
+        stamp BIGINT NOT NULL,
+        PRIMARY KEY (gate, replica, hash)
+    );
+    CREATE TABLE leastwise_lines (
+        gate TEXT NOT NULL,
+        replica BIGINT NOT NULL,
+        seq BIGINT NOT NULL,
+        stamp BIGINT NOT NULL,
+        rule TEXT NOT NULL,
+        line TEXT NOT NULL,
+        PRIMARY KEY (gate, replica, seq, stamp)
+    );
+    CREATE INDEX leastwise_lines_by_time ON leastwise_lines (gate, stamp, replica, seq);
     CREATE TABLE leastwise_keys (
         gate TEXT PRIMARY KEY,
         secret TEXT NOT NULL

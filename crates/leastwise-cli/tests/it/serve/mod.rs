@@ -16,6 +16,7 @@ mod oidc;
 mod openapi;
 mod person;
 mod queue_api;
+mod replica_logs;
 mod replicas;
 mod tokens;
 mod upstreams;

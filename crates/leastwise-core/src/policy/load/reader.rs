@@ -272,7 +272,11 @@ impl<'a> Node<'a> {
 
     pub fn duration(self) -> Option<std::time::Duration> {
         self.parsed("duration", |text| {
-            let duration = text.parse::<jiff::SignedDuration>().ok().filter(|d| d.is_positive());
+            let in_days = |_| {
+                text.parse::<jiff::Span>()?.to_duration(jiff::SpanRelativeTo::days_are_24_hours())
+            };
+            let duration = text.parse::<jiff::SignedDuration>().or_else(in_days);
+            let duration = duration.ok().filter(|d| d.is_positive());
             duration.map(|d| d.unsigned_abs()).ok_or_else(|| "write `30s`, `5m` or `2h`".into())
         })
     }

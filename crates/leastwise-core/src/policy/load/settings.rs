@@ -1,12 +1,15 @@
 //! Reads `[audit]` and `[smtp]`.
 
+use std::time::Duration;
+
 use super::{Context, Node, secrets};
 use crate::policy::{Audit, Login, Relay, Security, Smtp};
 
-pub(super) const AUDIT_KEYS: [&str; 2] = ["sync", "rotate"];
+pub(super) const AUDIT_KEYS: [&str; 3] = ["sync", "rotate", "keep_copies"];
 pub(super) const SMTP_KEYS: [&str; 6] = ["from", "host", "port", "security", "user", "password"];
 
 const DEFAULT_ROTATE_BYTES: u64 = 256 << 20;
+const DEFAULT_KEEP_COPIES: Duration = Duration::from_hours(30 * 24);
 const DEFAULT_SENDER: &str = "leastwise@localhost";
 
 pub(super) fn audit(table: Option<Node>) -> Audit {
@@ -16,6 +19,9 @@ pub(super) fn audit(table: Option<Node>) -> Audit {
         rotate_bytes: table
             .and_then(|table| table.get("rotate")?.size())
             .unwrap_or(DEFAULT_ROTATE_BYTES),
+        keep_copies: table
+            .and_then(|table| table.get("keep_copies")?.duration())
+            .unwrap_or(DEFAULT_KEEP_COPIES),
     }
 }
 

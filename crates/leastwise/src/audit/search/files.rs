@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use memchr::memchr;
+use sha2::{Digest, Sha256};
 
 use crate::audit::folder::{LOG, Segment, identity, if_present, open_to_read};
 use crate::audit::line::MAX_LINE_BYTES;
@@ -15,16 +16,17 @@ use crate::audit::line::MAX_LINE_BYTES;
 /// Small enough to stay in the processor's cache while it is searched.
 const BLOCK_BYTES: usize = 256 << 10;
 
-/// Where a line starts. A file is known by the `seq` of its first line, which rotation keeps.
+/// Where a line starts. A file is known by how it begins, which rotation keeps and which no other
+/// replica's file shares.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub struct Place {
+pub struct Position {
     pub(super) file: u64,
     pub(super) offset: u64,
 }
 
 pub(super) struct LogFile {
     file: File,
-    pub first_seq: u64,
+    pub id: u64,
     pub len: u64,
 }
 
@@ -59,9 +61,9 @@ impl Files {
     }
 
     /// The file that holds `place`, if a line starts there.
-    pub fn seek(&mut self, place: Place) -> io::Result<Option<LogFile>> {
+    pub fn seek(&mut self, place: Position) -> io::Result<Option<LogFile>> {
         while let Some(file) = self.older()? {
-            if file.first_seq == place.file && place.offset <= file.len {
+            if file.id == place.file && place.offset <= file.len {
                 let mut before = [b'\n'];
                 if let Some(offset) = place.offset.checked_sub(1) {
                     file.file.read_exact_at(&mut before, offset)?;
@@ -75,12 +77,12 @@ impl Files {
 
 impl LogFile {
     fn new(file: File) -> io::Result<Self> {
-        let mut start = [0; 48];
+        // Up to the end of the first line's timestamp, and no further than the shortest line.
+        let mut start = [0; 160];
         let read = file.read_at(&mut start, 0)?;
-        let start = String::from_utf8_lossy(start.split_at(read).0);
-        let seq = start.split_once(r#""seq":"#).and_then(|(_, rest)| rest.split(',').next());
-        let first_seq = seq.and_then(|digits| digits.parse().ok()).unwrap_or(0);
-        Ok(Self { first_seq, len: file.metadata()?.len(), file })
+        let digest = Sha256::digest(start.split_at(read).0);
+        let id = digest.iter().take(5).fold(0, |id, byte| id << 8 | u64::from(*byte));
+        Ok(Self { id, len: file.metadata()?.len(), file })
     }
 
     /// The whole lines just before `end`, and where they start.
@@ -116,13 +118,13 @@ impl LogFile {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}-{}", self.file, self.offset)
     }
 }
 
-impl FromStr for Place {
+impl FromStr for Position {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {

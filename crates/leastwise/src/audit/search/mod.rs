@@ -1,23 +1,34 @@
 //! Searching the log from its newest line, on behalf of someone who may see only part of it.
 
 mod files;
+pub mod shared;
 mod sieve;
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::io;
 use std::path::Path;
+use std::str::FromStr;
 use std::time::Instant;
 
 use jiff::Timestamp;
 use leastwise_core::json::Json;
 use memchr::{memchr, memrchr};
 
-use files::Files;
-pub use files::Place;
+use super::Spot;
+use files::{Files, Position};
 use sieve::{Glance, Sieve};
 
 /// How far past a decision its outcome is looked for.
 const OUTCOME_REACH: u64 = 4 << 20;
+
+/// Where a line is to be found again.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Place {
+    /// In this state folder's files.
+    Own(Position),
+    Copy(Spot),
+}
 
 /// Whose records someone may see.
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -68,9 +79,11 @@ pub struct Matches {
 pub struct Entry {
     pub line: Json,
     pub outcome: Option<Json>,
+    /// The line of the policy that settled it, if that came with a copy.
+    pub rule: Option<String>,
 }
 
-struct Scan<'q> {
+struct Tally<'q> {
     query: &'q Query,
     sieve: Sieve<'q>,
     matches: Matches,
@@ -90,18 +103,13 @@ pub fn search(
     let mut files = Files::open(state)?;
     let mut current = match query.before {
         None => files.older()?.map(|file| (file.len, file)),
-        Some(place) => match files.seek(place)? {
+        Some(Place::Copy(_)) => return Ok(None),
+        Some(Place::Own(place)) => match files.seek(place)? {
             None => return Ok(None),
             found => found.map(|file| (place.offset, file)),
         },
     };
-    let mut scan = Scan {
-        query,
-        sieve: Sieve::new(sight, query).map_err(io::Error::other)?,
-        matches: Matches::default(),
-        since: query.since.map(|since| format!("{since:.6}")).unwrap_or_default(),
-        minute: Default::default(),
-    };
+    let mut tally = Tally::new(sight, query)?;
     let (mut buffer, mut reached) = (Vec::new(), None);
     while let Some((end, file)) = current {
         if end == 0 {
@@ -109,18 +117,18 @@ pub fn search(
             continue;
         }
         if reached.is_some() && Instant::now() >= deadline {
-            scan.matches.cut_short_at = reached;
-            scan.matches.next.get_or_insert(Place { file: file.first_seq, offset: end });
+            tally.matches.cut_short_at = reached;
+            tally.matches.next.get_or_insert(Place::Own(Position { file: file.id, offset: end }));
             break;
         }
         let (start, block) = file.block(end, &mut buffer)?;
-        if !scan.block(block, Place { file: file.first_seq, offset: start }) {
+        if !tally.block(block, Position { file: file.id, offset: start }) {
             break;
         }
         reached = stamp(block).and_then(|(time, _)| parse_time(time)).or(reached);
         current = Some((start, file));
     }
-    Ok(Some(scan.matches))
+    Ok(Some(tally.matches))
 }
 
 /// The record at `place`, if there is one that `sight` takes in.
@@ -130,25 +138,44 @@ pub fn entry(
     place: Place,
     with_outcome: bool,
 ) -> io::Result<Option<Entry>> {
+    let Place::Own(place) = place else { return Ok(None) };
     let Some(file) = Files::open(state)?.seek(place)? else { return Ok(None) };
     let (bytes, later) = file.line(place.offset, if with_outcome { OUTCOME_REACH } else { 0 })?;
-    let anything = Query::default();
-    if Sieve::new(sight, &anything).map_err(io::Error::other)?.parse(&bytes).is_none() {
-        return Ok(None);
-    }
-    let Ok(line) = Json::parse(&bytes) else { return Ok(None) };
-    let start = line.get("id").map(|id| format!(r#"outcome","id":{id},"#));
+    let Some(line) = seen(sight, &bytes)? else { return Ok(None) };
+    let start = outcome_start(&line);
     let ends_it = |other: &&[u8]| {
         let event = stamp(other).map(|(_, event)| event).zip(start.as_ref());
         event.is_some_and(|(event, start)| event.starts_with(start.as_bytes()))
     };
     let outcome = later.split(|byte| *byte == b'\n').find(ends_it);
-    Ok(Some(Entry { outcome: outcome.and_then(|line| Json::parse(line).ok()), line }))
+    Ok(Some(Entry { outcome: outcome.and_then(|line| Json::parse(line).ok()), line, rule: None }))
 }
 
-impl Scan<'_> {
+/// `None` unless `sight` takes the line in.
+fn seen(sight: &Sight, line: &[u8]) -> io::Result<Option<Json>> {
+    let anything = Query::default();
+    let glance = Sieve::new(sight, &anything).map_err(io::Error::other)?.parse(line);
+    Ok(glance.and_then(|_| Json::parse(line).ok()))
+}
+
+/// How the outcome of this line's call reads, from the name of its event.
+fn outcome_start(line: &Json) -> Option<String> {
+    line.get("id").map(|id| format!(r#"outcome","id":{id},"#))
+}
+
+impl<'q> Tally<'q> {
+    fn new(sight: &'q Sight, query: &'q Query) -> io::Result<Self> {
+        Ok(Self {
+            query,
+            sieve: Sieve::new(sight, query).map_err(io::Error::other)?,
+            matches: Matches::default(),
+            since: query.since.map(|since| format!("{since:.6}")).unwrap_or_default(),
+            minute: Default::default(),
+        })
+    }
+
     /// Says whether to go on to older lines.
-    fn block(&mut self, mut block: &[u8], start: Place) -> bool {
+    fn block(&mut self, mut block: &[u8], start: Position) -> bool {
         // Clocks can be set back, so one old line does not end the search; a block of them does.
         let is_old = |line| stamp(line).is_some_and(|(time, _)| time < self.since.as_bytes());
         if is_old(block) && block.split_inclusive(|byte| *byte == b'\n').all(is_old) {
@@ -160,21 +187,28 @@ impl Scan<'_> {
         while let Some((_, but_last)) = block.split_last() {
             let line;
             (block, line) = block.split_at(memrchr(b'\n', but_last).map_or(0, |at| at + 1));
+            let place = Position { offset: start.offset + block.len() as u64, ..start };
             // A torn line, or one that is being written, ends otherwise.
-            if let Some((time, event)) = stamp(line).filter(|_| line.ends_with(b"\"}\n"))
-                && time >= self.since.as_bytes()
-                && let Some(glance) = self.sieve.sift(line, event)
-            {
-                self.count(time, glance);
-                let Matches { places, next, .. } = &mut self.matches;
-                if places.len() < self.query.page {
-                    places.push(Place { offset: start.offset + block.len() as u64, ..start });
-                } else if next.is_none() {
-                    *next = places.last().copied();
-                    if self.query.before.is_some() {
-                        return false;
-                    }
-                }
+            if line.ends_with(b"\"}\n") && !self.line(line, Place::Own(place)) {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Says whether to go on to older lines.
+    fn line(&mut self, line: &[u8], place: Place) -> bool {
+        if let Some((time, event)) = stamp(line)
+            && time >= self.since.as_bytes()
+            && let Some(glance) = self.sieve.sift(line, event)
+        {
+            self.count(time, glance);
+            let Matches { places, next, .. } = &mut self.matches;
+            if places.len() < self.query.page {
+                places.push(place);
+            } else if next.is_none() {
+                *next = places.last().copied();
+                return self.query.before.is_none();
             }
         }
         true
@@ -191,6 +225,23 @@ impl Scan<'_> {
             let counts = self.matches.minutes.entry(self.minute.1).or_default();
             counts.get_mut(glance.kind as usize).into_iter().for_each(|count| *count += 1);
         }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Own(position) => position.fmt(f),
+            Self::Copy(spot) => spot.fmt(f),
+        }
+    }
+}
+
+impl FromStr for Place {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        text.parse().map(Self::Own).or_else(|()| text.parse().map(Self::Copy))
     }
 }
 

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{Kind, Query, Sight};
+use crate::audit::record::needles;
 
 /// What the chart counts of a line.
 #[derive(Clone, Copy)]
@@ -66,11 +67,7 @@ impl<'q> Sieve<'q> {
             Sight::Tenant(tenant) => tenant.as_ref(),
             Sight::Own { user, .. } => Some(user),
         };
-        // Other characters may be stored as escapes.
-        let is_plain = |name: &&String| {
-            name.bytes().all(|byte| matches!(byte, b' '..=b'~') && !b"\"\\".contains(&byte))
-        };
-        let names = own.into_iter().chain(&query.user).chain(&query.tool).filter(is_plain);
+        let needles = needles(own.into_iter().chain(&query.user).chain(&query.tool));
         let word = |word: &str| {
             let stored = word.replace('\\', r"\\").replace('"', r#"\""#);
             RegexBuilder::new(&regex::escape(&stored)).case_insensitive(true).build()
@@ -78,13 +75,17 @@ impl<'q> Sieve<'q> {
         Ok(Self {
             sight,
             query,
-            needles: names.map(|name| Finder::new(&format!("\"{name}\"")).into_owned()).collect(),
+            needles: needles.iter().map(|needle| Finder::new(needle).into_owned()).collect(),
             words: query.text.split_whitespace().map(word).collect::<Result<_, _>>()?,
             verdict: Finder::new(br#"},"decision":""#),
             principal: Finder::new(br#","principal":"#),
             observe: Finder::new(br#""observe":true"#),
             sent: Finder::new(br#""sent":{"#),
         })
+    }
+
+    pub fn needles(&self) -> Vec<String> {
+        self.needles.iter().map(|it| String::from_utf8_lossy(it.needle()).into()).collect()
     }
 
     /// False if no line among these bytes can match.

@@ -107,8 +107,21 @@ fn pages_miss_nothing_across_rotations_long_lines_and_time_outs() {
         assert_eq!(numbers, (0..350).rev().collect::<Vec<_>>());
         assert_eq!(cut_short > 0, patience == 0);
     }
-    for place in ["1-5", "1-99999999999", "77777-0"] {
+    let newest = find(&state, &Sight::All, Query::default()).places[0].to_string();
+    let file = newest.split_once('-').unwrap().0;
+    for place in [format!("{file}-5"), format!("{file}-99999999999"), "77777-0".into()] {
         let entry = search::entry(&state.path, &Sight::All, place.parse().unwrap(), false);
         assert!(entry.unwrap().is_none());
     }
+}
+
+#[test]
+fn a_place_in_one_log_opens_nothing_in_another() {
+    let [one, other] = [(); 2].map(|()| State::new());
+    for state in [&one, &other] {
+        call(&gate(state), "note", "ana", "acme", "{}");
+    }
+    let place = find(&one, &Sight::All, Query::default()).places[0];
+    let opens = |state: &State| search::entry(&state.path, &Sight::All, place, false).unwrap();
+    assert!(opens(&one).is_some() && opens(&other).is_none());
 }
