@@ -70,12 +70,18 @@ pub fn record(state: &Path, draft: &Draft, notes: &Notes) -> anyhow::Result<()> 
 
 /// Those not yet undone, newest first.
 pub fn runs(state: &Path) -> anyhow::Result<Vec<Run>> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        v: u32,
+    }
     let mut runs = Vec::new();
     for (_, home) in numbered(state)?.into_iter().rev() {
         let index = home.join(INDEX);
         let Some(text) = draft::read(&index)? else { continue };
-        let run: Run = serde_json::from_str(&text).with_context(|| index.display().to_string())?;
-        ensure!(run.v == VERSION, "{} was written by a later version", index.display());
+        let named = || index.display().to_string();
+        let Versioned { v } = serde_json::from_str(&text).with_context(named)?;
+        ensure!(v == VERSION, "{}: its version, {v}, needs a newer leastwise", named());
+        let run: Run = serde_json::from_str(&text).with_context(named)?;
         runs.push(Run { home, ..run });
     }
     Ok(runs)

@@ -18,5 +18,6 @@ mod review;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod serve;
+mod states;
 mod threats;
 mod web;

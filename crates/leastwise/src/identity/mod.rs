@@ -70,6 +70,8 @@ pub enum Rejection {
     Revoked,
     #[error("the gate cannot read its list of revoked tokens")]
     RevocationsUnknown,
+    #[error("the list of revoked tokens has an entry that needs a newer leastwise")]
+    RevocationsNewer,
     #[error("the token is not valid yet")]
     Early,
     #[error("the token comes from another issuer")]

@@ -13,6 +13,7 @@ use uuid::Uuid;
 
 use super::{MAX_TOKEN_BYTES, Purpose, Rejection, Serial, Verified};
 use crate::audit::folder::{at, create_private, if_present};
+use crate::audit::label;
 
 /// Names the format's version.
 pub(super) const PREFIX: &str = "lw1.";
@@ -72,7 +73,10 @@ impl SigningKey {
     }
 
     pub(crate) fn read(folder: &Path) -> io::Result<Self> {
-        Self::parse(&RealDisk.read(&Self::path(folder), 1024)?).ok_or_else(|| {
+        let text = RealDisk.read(&Self::path(folder), 1024)?;
+        label::check_version(&String::from_utf8_lossy(&text), "token-key")
+            .map_err(io::Error::other)?;
+        Self::parse(&text).ok_or_else(|| {
             let cause = "this is not a token key; delete it for a new one, which ends every token";
             io::Error::new(ErrorKind::InvalidData, cause)
         })

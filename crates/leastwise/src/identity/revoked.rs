@@ -10,7 +10,7 @@ use leastwise_core::{Disk, Principal, RealDisk};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::Serial;
+use super::{Rejection, Serial};
 use crate::audit::folder::{self, LOCK_PATIENCE};
 use crate::source::Stamp;
 
@@ -43,7 +43,7 @@ pub(crate) struct Entry {
 #[derive(Default)]
 pub(super) struct Revoked {
     stamp: Option<Stamp>,
-    is_unreadable: bool,
+    unreadable: Option<Rejection>,
     all_until: Option<Timestamp>,
     tokens: HashSet<Uuid>,
     users: HashMap<String, Vec<(Option<String>, Timestamp)>>,
@@ -81,29 +81,33 @@ fn read(path: &Path) -> io::Result<String> {
 impl Revoked {
     /// `stamp` is the file's, taken just now.
     pub fn follow(&mut self, path: &Path, stamp: Option<Stamp>) {
-        if stamp != self.stamp || self.is_unreadable {
-            let unreadable = Self { is_unreadable: true, ..Self::default() };
-            *self = Self { stamp, ..Self::load(path).unwrap_or(unreadable) };
+        if stamp != self.stamp || self.unreadable.is_some() {
+            let unreadable = |cause| Self { unreadable: Some(cause), ..Self::default() };
+            *self = Self { stamp, ..Self::load(path).unwrap_or_else(unreadable) };
         }
     }
 
-    fn load(path: &Path) -> Option<Self> {
-        let (mut list, text) = (Self::default(), read(path).ok()?);
+    fn load(path: &Path) -> Result<Self, Rejection> {
+        const DAMAGED: Rejection = Rejection::RevocationsUnknown;
+        let (mut list, text) = (Self::default(), read(path).or(Err(DAMAGED))?);
         for line in text.lines().filter(|line| !line.trim().is_empty()) {
-            let Entry { v: 1, revoked, at } = serde_json::from_str(line).ok()? else { return None };
+            let Ok(Entry { v: 1, revoked, at }) = serde_json::from_str(line) else {
+                let line: serde_json::Value = serde_json::from_str(line).unwrap_or_default();
+                let is_newer = line.get("v").and_then(|v| v.as_u64()) > Some(1);
+                return Err(if is_newer { Rejection::RevocationsNewer } else { DAMAGED });
+            };
             match revoked {
-                Revocation::Token(id) => drop(list.tokens.insert(id.parse().ok()?)),
+                Revocation::Token(id) => drop(list.tokens.insert(id.parse().or(Err(DAMAGED))?)),
                 Revocation::User { user, tenant } => {
                     list.users.entry(user).or_default().push((tenant, at));
                 }
                 Revocation::All => list.all_until = list.all_until.max(Some(at)),
             }
         }
-        Some(list)
+        Ok(list)
     }
 
-    /// `None` if the list cannot be read.
-    pub fn holds(&self, serial: Serial, who: &Principal) -> Option<bool> {
+    pub fn check(&self, serial: Serial, who: &Principal) -> Result<(), Rejection> {
         let of_user = who.user.as_ref().and_then(|user| self.users.get(user));
         let covers = |(tenant, at): &(Option<String>, Timestamp)| {
             let own = who.tenant.as_deref().unwrap_or_default();
@@ -112,6 +116,6 @@ impl Revoked {
         let is_listed = Some(serial.issued) <= self.all_until
             || self.tokens.contains(&serial.id)
             || of_user.into_iter().flatten().any(covers);
-        (!self.is_unreadable).then_some(is_listed)
+        self.unreadable.or(is_listed.then_some(Rejection::Revoked)).map_or(Ok(()), Err)
     }
 }

@@ -111,11 +111,7 @@ impl Verifier {
         let stamp = Stamp::of(&self.revoked_file);
         let mut revoked = self.revoked.lock().unwrap_or_else(PoisonError::into_inner);
         revoked.follow(&self.revoked_file, stamp);
-        match revoked.holds(serial, who) {
-            Some(false) => Ok(()),
-            Some(true) => Err(Rejection::Revoked),
-            None => Err(Rejection::RevocationsUnknown),
-        }
+        revoked.check(serial, who)
     }
 
     /// Checks a person's credential, which no other method accepts.
