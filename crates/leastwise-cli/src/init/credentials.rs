@@ -54,14 +54,15 @@ pub fn in_word<'t>(previous: &str, word: &'t str) -> Option<&'t str> {
         |name: &str| name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b));
     let is_option =
         |word: &str| word.starts_with('-') && is_name(word) && !word.starts_with("--no-");
-    if is_option(previous) && is_credential_name(previous) && !word.starts_with('-') {
+    let is_value = is_option(previous) && !word.starts_with('-');
+    if is_value && is_credential_name(previous) {
         return in_value(previous, word);
     }
     match word.split_once(['=', ':']).filter(|(name, _)| is_name(name)) {
         Some((name, value)) if !value.starts_with("//") => {
             in_value(name, value.trim_start()).or_else(|| in_word("", value))
         }
-        _ => in_value(if is_option(previous) { previous } else { "" }, word),
+        _ => in_value(if is_value { previous } else { "" }, word),
     }
 }
 

@@ -132,9 +132,7 @@ pub struct Row<'a> {
 
 pub fn report(policy: &Policy, court: &dyn Court) -> Report {
     // A policy with no tools of its own is written for a coding agent's.
-    let is_for_hooks = policy.tools.is_empty()
-        && policy.tool_globs.is_empty()
-        && policy.servers().is_empty()
+    let is_for_hooks = policy.is_for_hooks()
         && policy.standalone_servers().all(|_| policy.rules.run.allow.is_some())
         && !policy.stated().is_empty();
     let layers = Layers { host: Some(Host::ClaudeCode), ..policy.layers.clone() };

@@ -149,7 +149,7 @@ fn codex_passes_on_the_variable_that_holds_a_token() {
     machine.init();
     let settings: Value = toml::from_str(&machine.read("~/.codex/config.toml")).unwrap();
     let entry = settings["mcp_servers"]["a"].as_object().unwrap();
-    assert_eq!(entry.keys().collect::<Vec<_>>(), ["args", "command", "disabled_tools", "env_vars"]);
+    assert_eq!(entry.keys().collect::<Vec<_>>(), ["disabled_tools", "command", "args", "env_vars"]);
     assert_eq!(entry["env_vars"], json!(["A_TOKEN"]));
     assert_has(&machine.read(POLICY), "[secrets.a_authorization]\nenv = \"A_TOKEN\"");
 }

@@ -159,7 +159,7 @@ fn a_modern_servers_rounds_are_the_gateways_own() {
     let first = received(&project, "a", "tools/call")[0]["params"].take();
     assert_eq!(
         first.as_object().unwrap().keys().collect::<Vec<_>>(),
-        ["_meta", "arguments", "name"]
+        ["name", "arguments", "_meta"]
     );
 
     let question =
