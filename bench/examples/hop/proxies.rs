@@ -1,48 +1,78 @@
-//! The two proxies, each in a scratch folder and on loopback.
+//! The proxies, each in a scratch folder and on loopback.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-/// Stopped when it is dropped.
-pub struct Process(Child);
+pub const SCOPE: &str = "docs:read";
 
-/// Gives its address and a token for it.
-pub fn gate(binary: &Path, top: &Path, echo: SocketAddr) -> Result<(Process, SocketAddr, String)> {
-    let (root, state) = (top.join("project"), top.join("state"));
-    fs::create_dir_all(root.join("docs"))?;
-    fs::write(root.join("docs/notes.txt"), "notes")?;
-    let policy = format!(
-        r#"allow.read = ["docs"]
+/// Stopped when it is dropped.
+pub struct Process(pub Child);
+
+/// A policy, and its state folder.
+pub struct Project {
+    binary: PathBuf,
+    top: PathBuf,
+}
+
+impl Project {
+    /// `settings` are further keys of the policy, and `server` says how to reach the echo server.
+    pub fn new(binary: &Path, top: &Path, settings: &str, server: &str) -> Result<Self> {
+        fs::create_dir_all(top.join("docs"))?;
+        fs::write(top.join("docs/notes.txt"), "notes")?;
+        let policy = format!(
+            r#"allow.read = ["docs"]
 deny.read = ["**/.env"]
 limits.calls = "1000000/second"
+{settings}
 
 [servers.echo]
-url = "http://{echo}/mcp"
-tools.echo = {{ scopes = ["docs:read"], args = {{ path = "read", text = "text" }} }}
+{server}
+tools.echo = {{ scopes = ["{SCOPE}"], args = {{ path = "read", text = "text" }} }}
 "#
-    );
-    fs::write(root.join("leastwise.toml"), policy)?;
-    let command = |args: &[&str]| {
-        let mut command = Command::new(binary);
-        command.args(args).arg("--policy").arg(root.join("leastwise.toml"));
-        command.arg("--state").arg(&state).stdout(Stdio::piped()).stderr(Stdio::inherit());
+        );
+        fs::write(top.join("leastwise.toml"), policy)?;
+        let found = fs::canonicalize(binary);
+        let binary = found.with_context(|| format!("cannot find {}", binary.display()))?;
+        Ok(Self { binary, top: top.into() })
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(&self.binary);
+        command.args(args).args(["--policy", "leastwise.toml", "--state", "state"]);
+        command.current_dir(&self.top).stdout(Stdio::piped()).stderr(Stdio::inherit());
         command
-    };
-    let minted = command(&["token", "--user", "ana", "--scope", "docs:read"]).output();
-    let minted = minted.with_context(|| format!("cannot run {}", binary.display()))?;
-    ensure!(minted.status.success(), "no token was minted");
-    let mut gate = Process(command(&["serve", "--listen", "127.0.0.1:0"]).spawn()?);
-    let mut line = String::new();
-    BufReader::new(gate.0.stdout.take().context("no output")?).read_line(&mut line)?;
-    let address = line.trim().trim_start_matches("listening on http://").parse()?;
-    Ok((gate, address, String::from_utf8(minted.stdout)?.trim().into()))
+    }
+
+    /// Gives its address and a token for it.
+    pub fn serve(&self) -> Result<(Process, SocketAddr, String)> {
+        let minted = self.command(&["token", "--user", "ana", "--scope", SCOPE]).output()?;
+        ensure!(minted.status.success(), "no token was minted");
+        let mut gate = Process(self.command(&["serve", "--listen", "127.0.0.1:0"]).spawn()?);
+        let mut line = String::new();
+        BufReader::new(gate.0.stdout.take().context("no output")?).read_line(&mut line)?;
+        let address = line.trim().trim_start_matches("listening on http://").parse()?;
+        Ok((gate, address, String::from_utf8(minted.stdout)?.trim().into()))
+    }
+
+    pub fn expect_logged(&self, calls: usize) -> Result<()> {
+        let mut logged = 0;
+        for entry in self.top.join("state").read_dir()? {
+            let path = entry?.path();
+            if path.extension().is_some_and(|extension| extension == "log") {
+                let lines = BufReader::new(File::open(path)?).lines().map_while(Result::ok);
+                logged += lines.filter(|line| line.contains(r#""outcome":"succeeded""#)).count();
+            }
+        }
+        ensure!(logged == calls, "{calls} calls were made, and {logged} logged");
+        Ok(())
+    }
 }
 
 /// One worker, which is the only process, with connections kept open on both sides and no log.
@@ -68,12 +98,24 @@ http {{
     let mut command = Command::new(program.unwrap_or("nginx"));
     command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(top);
     let nginx = Process(command.spawn().context("cannot run nginx (Debian: nginx-light)")?);
-    let is_up = (0..100).any(|_| {
+    Ok((nginx, once_up(address)?))
+}
+
+pub fn fastmcp(python: &Path, echo: SocketAddr) -> Result<(Process, SocketAddr)> {
+    let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+    let mut command = Command::new(python);
+    command.args(["-c", include_str!("fastmcp_proxy.py"), &format!("http://{echo}/mcp")]);
+    command.arg(address.port().to_string()).env("FASTMCP_LOG_LEVEL", "ERROR");
+    Ok((Process(command.spawn()?), once_up(address)?))
+}
+
+fn once_up(address: SocketAddr) -> Result<SocketAddr> {
+    let is_up = (0..400).any(|_| {
         sleep(Duration::from_millis(50));
         TcpStream::connect(address).is_ok()
     });
-    ensure!(is_up, "nginx did not start");
-    Ok((nginx, address))
+    ensure!(is_up, "the proxy did not start");
+    Ok(address)
 }
 
 impl Process {

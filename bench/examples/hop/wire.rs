@@ -9,7 +9,15 @@ use anyhow::{Context, Result, ensure};
 
 const DISCOVERY: &str = r#""supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}"#;
 const TOOLS: &str = r#""tools":[{"name":"echo","inputSchema":{"type":"object","required":["path","text"],"properties":{"path":{"type":"string"},"text":{"type":"string"}}}}]"#;
+const CACHING: &str = r#""ttlMs":60000,"cacheScope":"public""#;
 const ENVELOPE: &str = r#"{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}"#;
+
+pub const ALLOWED: &str = "docs/notes.txt";
+
+pub trait Caller {
+    /// Makes one call, and checks its answer.
+    fn call(&mut self) -> Result<()>;
+}
 
 pub struct Client {
     stream: BufReader<TcpStream>,
@@ -34,16 +42,37 @@ fn echo(stream: TcpStream) -> Result<()> {
     let mut stream = BufReader::new(stream);
     loop {
         let (_, request) = read_message(&mut stream)?;
-        let result = match member(&request, "method")? {
-            "\"server/discover\"" => DISCOVERY.into(),
-            "\"tools/list\"" => TOOLS.into(),
-            _ => format!(r#""content":[{{"type":"text","text":{}}}]"#, member(&request, "text")?),
-        };
-        let id = member(&request, "id")?;
-        let body = format!(
-            r#"{{"jsonrpc":"2.0","id":{id},"result":{{{result},"resultType":"complete"}}}}"#
-        );
-        write_message(&mut stream, "HTTP/1.1 200 OK\r\n", &body)?;
+        write_message(&mut stream, "HTTP/1.1 200 OK\r\n", &answer(&request)?)?;
+    }
+}
+
+pub fn request(id: usize, path: &str) -> String {
+    format!(
+        r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{{"name":"echo","arguments":{{"path":"{path}","text":"call {id}"}},"_meta":{ENVELOPE}}}}}"#
+    )
+}
+
+pub fn answer(request: &str) -> Result<String> {
+    let result = match member(request, "method")? {
+        "\"server/discover\"" => format!("{DISCOVERY},{CACHING}"),
+        "\"tools/list\"" => format!("{TOOLS},{CACHING}"),
+        _ => format!(r#""content":[{{"type":"text","text":{}}}]"#, member(request, "text")?),
+    };
+    let id = member(request, "id")?;
+    Ok(format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{{result},"resultType":"complete"}}}}"#))
+}
+
+pub fn check(id: usize, answer: &str) -> Result<()> {
+    let has_id = member(answer, "id")? == id.to_string();
+    ensure!(has_id && member(answer, "text")? == format!("\"call {id}\""), "wrong: {answer}");
+    Ok(())
+}
+
+impl Caller for Client {
+    fn call(&mut self) -> Result<()> {
+        let (status, body) = self.send(ALLOWED)?;
+        ensure!(status.contains(" 200 "), "wrong: {status} {body}");
+        check(self.calls, &body)
     }
 }
 
@@ -60,22 +89,10 @@ impl Client {
         Ok(Self { stream: BufReader::new(stream), head, calls: 0 })
     }
 
-    pub fn call(&mut self) -> Result<()> {
-        let (status, body) = self.send("docs/notes.txt")?;
-        let (id, text) = (self.calls.to_string(), format!("\"call {}\"", self.calls));
-        let is_right = member(&body, "id")? == id && member(&body, "text")? == text;
-        ensure!(status.contains(" 200 ") && is_right, "wrong answer: {status} {body}");
-        Ok(())
-    }
-
     /// Gives the status line and the body.
     pub fn send(&mut self, path: &str) -> Result<(String, String)> {
         self.calls += 1;
-        let id = self.calls;
-        let body = format!(
-            r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{{"name":"echo","arguments":{{"path":"{path}","text":"call {id}"}},"_meta":{ENVELOPE}}}}}"#
-        );
-        write_message(&mut self.stream, &self.head, &body)?;
+        write_message(&mut self.stream, &self.head, &request(self.calls, path))?;
         read_message(&mut self.stream)
     }
 }
