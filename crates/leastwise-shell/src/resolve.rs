@@ -1,8 +1,10 @@
 //! Where a path really leads.
 
-use std::ffi::OsString;
+use std::borrow::Cow;
+use std::ffi::OsStr;
 use std::io;
-use std::path::{Component, Path, PathBuf};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use crate::{Disk, Entry};
 
@@ -44,9 +46,9 @@ pub fn resolve(disk: &dyn Disk, path: &Path, follow_last: bool) -> Result<Resolv
     let mut entry = Entry::Folder;
     let mut aliases = Vec::new();
     let mut links = 0;
-    let mut pending: Vec<OsString> = names(path).rev().collect();
+    let mut pending: Vec<Cow<OsStr>> = names(path).rev().map(Cow::Borrowed).collect();
     while let Some(name) = pending.pop() {
-        if name == ".." {
+        if *name == *".." {
             real.pop();
             entry = disk.entry(&real)?;
             continue;
@@ -65,14 +67,14 @@ pub fn resolve(disk: &dyn Disk, path: &Path, follow_last: bool) -> Result<Resolv
             return Err(ResolveError::Loop);
         }
         // With `..` still to come, the link's name says nothing about the destination.
-        if !pending.iter().any(|name| name == "..") {
+        if !pending.iter().any(|name| **name == *"..") {
             aliases.push(pending.iter().rev().fold(real.clone(), |path, name| path.join(name)));
         }
         real.pop();
         if target.is_absolute() {
             real.push("/");
         }
-        pending.extend(names(target).rev());
+        pending.extend(names(target).rev().map(|name| name.to_owned().into()));
         entry = Entry::Folder;
     }
     Ok(Resolved { real, entry, aliases })
@@ -80,7 +82,8 @@ pub fn resolve(disk: &dyn Disk, path: &Path, follow_last: bool) -> Result<Resolv
 
 /// Applies `.` and `..` to the text of an absolute path, without looking at the disk.
 pub fn collapse(path: &Path) -> PathBuf {
-    let mut collapsed = PathBuf::from("/");
+    let mut collapsed = PathBuf::with_capacity(path.as_os_str().len() + 1);
+    collapsed.push("/");
     for name in names(path) {
         if name == ".." {
             collapsed.pop();
@@ -91,8 +94,7 @@ pub fn collapse(path: &Path) -> PathBuf {
     collapsed
 }
 
-fn names(path: &Path) -> impl DoubleEndedIterator<Item = OsString> {
-    path.components()
-        .filter(|part| matches!(part, Component::Normal(_) | Component::ParentDir))
-        .map(|part| part.as_os_str().to_owned())
+fn names(path: &Path) -> impl DoubleEndedIterator<Item = &OsStr> {
+    let names = path.as_os_str().as_bytes().split(|byte| *byte == b'/');
+    names.filter(|name| !matches!(name, [] | [b'.'])).map(OsStr::from_bytes)
 }

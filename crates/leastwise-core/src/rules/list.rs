@@ -1,6 +1,7 @@
 //! One list of rules, indexed so that its length hardly matters.
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
 use leastwise_shell::Breadth;
 
@@ -30,25 +31,21 @@ pub(crate) struct Rule<P> {
 #[derive(Clone)]
 pub(crate) struct RuleList<P> {
     rules: Vec<Rule<P>>,
+    /// These wait for their first use, as a hook consults few of the lists.
+    index: OnceLock<Index>,
+    samples: OnceLock<Vec<String>>,
+}
+
+#[derive(Clone, Default)]
+struct Index {
     keyed: HashMap<String, Vec<usize>>,
     unkeyed: Vec<usize>,
-    samples: Vec<String>,
 }
 
 impl<P: Pattern> RuleList<P> {
-    pub fn push(&mut self, rule: Rule<P>) {
-        match rule.pattern.key() {
-            Some(key) => self.keyed.entry(key).or_default().push(self.rules.len()),
-            None => self.unkeyed.push(self.rules.len()),
-        }
-        if !self.samples.contains(&rule.label.text) {
-            match self.samples.len() {
-                ..SAMPLES => self.samples.push(rule.label.text.clone()),
-                SAMPLES => self.samples.push("…".into()),
-                _ => {}
-            }
-        }
-        self.rules.push(rule);
+    pub fn extend(&mut self, rules: impl IntoIterator<Item = Rule<P>>) {
+        self.rules.extend(rules);
+        (self.index, self.samples) = Default::default();
     }
 
     pub fn rules(&self) -> &[Rule<P>] {
@@ -57,7 +54,17 @@ impl<P: Pattern> RuleList<P> {
 
     /// The first few patterns, to tell an agent what it may do.
     pub fn samples(&self) -> &[String] {
-        &self.samples
+        self.samples.get_or_init(|| {
+            let mut samples = Vec::new();
+            for Rule { label, .. } in &self.rules {
+                match samples.len() {
+                    _ if samples.contains(&label.text) => {}
+                    ..SAMPLES => samples.push(label.text.clone()),
+                    _ => return [samples, vec!["…".into()]].concat(),
+                }
+            }
+            samples
+        })
     }
 
     /// A rule that matches.
@@ -69,9 +76,23 @@ impl<P: Pattern> RuleList<P> {
         let among = |indexes: &Vec<usize>| {
             indexes.iter().filter_map(|index| self.rules.get(*index)).find(matching)
         };
-        let mut found = None;
-        P::keys(target, &mut |key| found = found.or_else(|| among(self.keyed.get(key)?)));
-        found.or_else(|| among(&self.unkeyed)).map(|rule| &rule.label)
+        let (Index { keyed, unkeyed }, mut found) = (self.index(), None);
+        P::keys(target, &mut |key| found = found.or_else(|| among(keyed.get(key)?)));
+        found.or_else(|| among(unkeyed)).map(|rule| &rule.label)
+    }
+
+    fn index(&self) -> &Index {
+        self.index.get_or_init(|| {
+            let mut index = Index::default();
+            index.keyed.reserve(self.rules.len());
+            for (place, rule) in self.rules.iter().enumerate() {
+                match rule.pattern.key() {
+                    Some(key) => index.keyed.entry(key).or_default().push(place),
+                    None => index.unkeyed.push(place),
+                }
+            }
+            index
+        })
     }
 }
 
@@ -89,6 +110,6 @@ impl<P: Pattern> Rule<P> {
 
 impl<P> Default for RuleList<P> {
     fn default() -> Self {
-        Self { rules: Vec::new(), keyed: HashMap::new(), unkeyed: Vec::new(), samples: Vec::new() }
+        Self { rules: Vec::new(), index: OnceLock::new(), samples: OnceLock::new() }
     }
 }

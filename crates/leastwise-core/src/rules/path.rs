@@ -1,6 +1,7 @@
 //! The patterns of `read` and `write` rules.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use leastwise_shell::{Breadth, Disk, collapse, resolve};
 
@@ -21,10 +22,10 @@ pub(crate) struct Anchors<'a> {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct PathPattern {
     /// The literal folders that it starts with; `/` for one that matches anywhere.
-    base: PathBuf,
+    base: Arc<Path>,
     /// What follows the base, as written; empty for a plain path.
-    rest: String,
-    segments: Segments,
+    rest: Arc<str>,
+    segments: Arc<Segments>,
 }
 
 impl PathPattern {
@@ -58,14 +59,17 @@ impl PathPattern {
         };
         let names: Vec<&str> = text.split('/').filter(|name| !name.is_empty()).collect();
         let (literal, rest) = names.split_at(names.iter().take_while(|n| is_literal(n)).count());
-        let base = literal.iter().fold(start.to_owned(), |path, name| path.join(name));
+        let mut base = PathBuf::with_capacity(start.as_os_str().len() + 1 + text.len());
+        base.push(start);
+        base.extend(literal);
         Self::beneath(&base, &rest.join("/"), anchors.disk, follow || !rest.is_empty())
     }
 
     /// `**/name`, which needs no look at the disk.
     pub fn anywhere(name: &str) -> Option<Self> {
         let rest = format!("**/{name}");
-        Some(Self { base: "/".into(), segments: Segments::default().then(&rest).ok()?, rest })
+        let segments = Segments::default().then(&rest).ok()?.into();
+        Some(Self { base: Path::new("/").into(), rest: rest.into(), segments })
     }
 
     /// A path whose characters are no wildcards.
@@ -86,10 +90,10 @@ impl PathPattern {
             bases.extend(resolved.aliases);
             bases.push(resolved.real);
         }
-        bases.dedup();
+        bases.dedup_by(|one, other| one.as_os_str() == other.as_os_str());
         let pattern = |base: PathBuf| {
-            let segments = Segments::literal(&base.to_string_lossy()).then(rest)?;
-            Ok(Self { base, rest: rest.into(), segments })
+            let segments = Segments::literal(&base.to_string_lossy()).then(rest)?.into();
+            Ok(Self { base: base.into(), rest: rest.into(), segments })
         };
         bases.into_iter().map(pattern).collect()
     }
@@ -101,7 +105,7 @@ impl PathPattern {
     /// The path that it starts with for this principal, and whether no wildcard follows.
     pub fn spelled(&self, principal: &Principal) -> (PathBuf, bool) {
         let (names, is_whole) = self.segments.spelled(self.base.iter().skip(1).count(), principal);
-        (names.iter().fold(self.base.clone(), |path, name| path.join(name)), is_whole)
+        (names.iter().fold(self.base.to_path_buf(), |path, name| path.join(name)), is_whole)
     }
 
     pub fn add_ending(&self, endings: &mut super::Endings) {

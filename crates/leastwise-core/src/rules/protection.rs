@@ -165,8 +165,6 @@ fn label(reason: &str) -> Label {
 fn list(patterns: impl Iterator<Item = PathPattern>, reason: &str) -> RuleList<PathPattern> {
     let label = label(reason);
     let mut list = RuleList::default();
-    for pattern in patterns {
-        list.push(Rule { pattern, except: Vec::new(), label: label.clone() });
-    }
+    list.extend(patterns.map(|pattern| Rule { pattern, except: Vec::new(), label: label.clone() }));
     list
 }

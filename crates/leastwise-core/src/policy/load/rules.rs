@@ -53,8 +53,9 @@ fn read_verb(list: Node, verdict: Verdict, rules: &mut Rules, context: Context) 
         "read" => add(list, verdict, &mut rules.read, &path, except),
         "write" => add(list, verdict, &mut rules.write, &path, except),
         "files" => {
-            add(list, verdict, &mut rules.read, &path, except);
-            add(list, verdict, &mut rules.write, &path, except);
+            let both = read_list(list, &path, except);
+            rules.read.list_mut(verdict).extend(both.clone());
+            rules.write.list_mut(verdict).extend(both);
         }
         "run" => add(list, verdict, &mut rules.run, &run, &run),
         "push" => add_simple(list, verdict, &mut rules.push, NamePattern::branch),
@@ -91,7 +92,15 @@ pub(super) fn add<P: Pattern + Clone>(
     parse_exception: Parse<P>,
 ) {
     // Made even if it stays empty: an empty `allow` permits nothing.
-    let rules = lists.list_mut(verdict);
+    lists.list_mut(verdict).extend(read_list(list, parse, parse_exception));
+}
+
+fn read_list<P: Pattern + Clone>(
+    list: Node,
+    parse: Parse<P>,
+    parse_exception: Parse<P>,
+) -> Vec<Rule<P>> {
+    let mut rules = Vec::new();
     for item in list.list() {
         let long_form = item.is_table().then(|| item.expect_keys(&LONG_FORM));
         let pattern = long_form.map_or(Some(item), |rule| rule.require("pattern", "\"...\""));
@@ -122,6 +131,7 @@ pub(super) fn add<P: Pattern + Clone>(
             rules.push(Rule { pattern, except: except.clone(), label: label.clone() });
         }
     }
+    rules
 }
 
 fn patterns<P>(node: Node, is_regex: bool, parse: Parse<P>) -> Vec<P> {
