@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 const DISCOVERY: &str = r#""supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}"#;
 const TOOLS: &str = r#""tools":[{"name":"echo","inputSchema":{"type":"object","required":["path","text"],"properties":{"path":{"type":"string"},"text":{"type":"string"}}}}]"#;
 const CACHING: &str = r#""ttlMs":60000,"cacheScope":"public""#;
+const MODERN_ONLY: &str = r#""error":{"code":-32601,"message":"use server/discover"}"#;
 const ENVELOPE: &str = r#"{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}"#;
 
 pub const ALLOWED: &str = "docs/notes.txt";
@@ -53,12 +54,13 @@ pub fn request(id: usize, path: &str) -> String {
 }
 
 pub fn answer(request: &str) -> Result<String> {
+    let id = member(request, "id")?;
     let result = match member(request, "method")? {
+        "\"initialize\"" => return Ok(format!(r#"{{"jsonrpc":"2.0","id":{id},{MODERN_ONLY}}}"#)),
         "\"server/discover\"" => format!("{DISCOVERY},{CACHING}"),
         "\"tools/list\"" => format!("{TOOLS},{CACHING}"),
         _ => format!(r#""content":[{{"type":"text","text":{}}}]"#, member(request, "text")?),
     };
-    let id = member(request, "id")?;
     Ok(format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{{result},"resultType":"complete"}}}}"#))
 }
 

@@ -98,9 +98,12 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    if let Some(code) = hook::run_alone() {
-        return code;
-    }
+    hook::run_alone().unwrap_or_else(run_command)
+}
+
+// Its frame is large, and a hook would pay for each page of it.
+#[inline(never)]
+fn run_command() -> ExitCode {
     let Cli { command, files } = Cli::parse();
     let result = match command {
         Command::Demo(args) => demo::run(args),

@@ -32,8 +32,8 @@ pub(crate) struct Rule<P> {
 pub(crate) struct RuleList<P> {
     rules: Vec<Rule<P>>,
     /// These wait for their first use, as a hook consults few of the lists.
-    index: OnceLock<Index>,
-    samples: OnceLock<Vec<String>>,
+    index: OnceLock<Box<Index>>,
+    samples: OnceLock<Box<[String]>>,
 }
 
 #[derive(Clone, Default)]
@@ -60,10 +60,10 @@ impl<P: Pattern> RuleList<P> {
                 match samples.len() {
                     _ if samples.contains(&label.text) => {}
                     ..SAMPLES => samples.push(label.text.clone()),
-                    _ => return [samples, vec!["…".into()]].concat(),
+                    _ => return [samples, vec!["…".into()]].concat().into(),
                 }
             }
-            samples
+            samples.into()
         })
     }
 
@@ -83,7 +83,7 @@ impl<P: Pattern> RuleList<P> {
 
     fn index(&self) -> &Index {
         self.index.get_or_init(|| {
-            let mut index = Index::default();
+            let mut index = Box::<Index>::default();
             index.keyed.reserve(self.rules.len());
             for (place, rule) in self.rules.iter().enumerate() {
                 match rule.pattern.key() {

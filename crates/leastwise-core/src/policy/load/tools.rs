@@ -54,8 +54,9 @@ pub(super) struct Catalogue {
 impl Catalogue {
     /// `owner` is blamed for a clash.
     pub fn add(&mut self, tools: Described, server: Option<&str>, prefix: &str, owner: Node) {
+        self.exact.reserve(tools.len());
         for (name, tool) in tools {
-            let name = format!("{prefix}{name}");
+            let name = [prefix, &name].concat();
             let tool = Tool { server: server.map(Into::into), ..tool };
             if is_glob(&name) {
                 self.globs.push((WildMatch::new(&name), tool));
@@ -126,7 +127,9 @@ pub(super) fn host(host: Host, context: Context) -> Described {
     let (top, context) = (document.top(), Context { wants_labels: false, ..context });
     let harmless = top.get("harmless").and_then(Node::text).unwrap_or_default().split_whitespace();
     let harmless = harmless.map(|name| (name.into(), Tool::default()));
-    let mut tools: Described = read(top, Vec::new(), context).into_iter().chain(harmless).collect();
+    let mut tools = read(top, Vec::new(), context);
+    tools.reserve_exact(harmless.clone().count());
+    tools.extend(harmless);
     tools.iter_mut().for_each(|(_, tool)| tool.is_open = true);
     if document.has_errors() { Vec::new() } else { distrusted(tools) }
 }
