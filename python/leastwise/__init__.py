@@ -5,8 +5,9 @@ task = gate.task(user="ana", prompt="Summarise my notes")
 text = task.call("read_note", {"path": "notes/monday.md"}, read_note)
 """
 
+from . import _native
 from ._gate import Gate, Task
-from ._native import VERSION, Error, PolicyError
+from ._native import Error, PolicyError
 from ._running import secret
 from ._types import Decision, Denied, Effect, Pending, Request
 
@@ -22,4 +23,4 @@ __all__ = [
     "Task",
     "secret",
 ]
-__version__ = VERSION
+__version__ = _native.VERSION

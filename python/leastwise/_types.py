@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
 from ._native import Error
 
@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from ._native import _Verdict
 
 
-class Effect(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Effect:
     """One thing that a call would do."""
 
     verb: str
@@ -84,10 +85,11 @@ class Pending(Error):
 
 
 def to_decision(verdict: _Verdict) -> Decision:
-    return Decision(*verdict[:5], tuple(map(Effect._make, verdict[5])))
+    return Decision(*verdict[:5], tuple(Effect(*effect) for effect in verdict[5]))
 
 
 def to_request(text: str) -> Request:
     stored = json.loads(text)
-    stored["effects"] = tuple(Effect(*map(it.get, Effect._fields)) for it in stored["effects"])
+    names = [field.name for field in fields(Effect)]
+    stored["effects"] = tuple(Effect(*map(it.get, names)) for it in stored["effects"])
     return Request(**{field.name: stored[field.name] for field in fields(Request)})

@@ -34,7 +34,12 @@ def until(condition):
 def test_a_check_explains_and_records_nothing(site):
     allowed = site.task().check("read", {"path": "notes/a"})
     assert allowed and allowed.decision == "allow"
-    assert allowed.effects[0][:3] == ("read", str(site.root / "notes/a"), "allow")
+    effect = allowed.effects[0]
+    assert (effect.verb, effect.target, effect.decision) == (
+        "read",
+        str(site.root / "notes/a"),
+        "allow",
+    )
     refused = site.task().check("wipe")
     assert not refused and (refused.decision, refused.code) == ("deny", "profile")
     assert site.task().check("send", {}).decision == "ask"

@@ -14,6 +14,8 @@ use crate::text::quote;
 pub const MAX_CALL_BYTES: usize = 16 << 20;
 
 /// The person whom the agent acts for, and what they delegated.
+///
+/// It may gain fields: read those that you need, and do not build or destructure one.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Principal {
@@ -26,6 +28,7 @@ pub struct Principal {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub scopes: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
     pub valid_until: Option<Timestamp>,
 }
 

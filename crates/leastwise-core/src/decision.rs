@@ -55,6 +55,7 @@ pub enum Code {
     Unavailable,
 }
 
+/// The kind of an [`Effect`].
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -87,6 +88,7 @@ pub struct Effect {
     pub rule: Option<Origin>,
 }
 
+/// The gate's answer to one call.
 #[derive(Clone, Debug, Eq, PartialEq, Serialize)]
 #[non_exhaustive]
 #[must_use]

@@ -13,9 +13,10 @@
 //! # Ok(()) }
 //! ```
 //!
-//! A front door that does its own waiting and fetching can use [`Gate::decide`] and
-//! [`Gate::finish`] instead.
+//! What this documentation shows is the public API. Hidden items serve the `leastwise` command and
+//! the Python package, and may change in any release.
 
+#[doc(hidden)]
 pub mod approvals;
 #[doc(hidden)]
 pub mod audit;
@@ -44,21 +45,26 @@ mod task;
 #[doc(hidden)]
 pub mod trust;
 
-pub use approvals::{Answer, Answerer, ApprovalError, Approvals, Request, Status};
-pub use gate::{Found, Gate, Held, Options, Outcome, Paused, Step};
+#[doc(inline)]
+pub use approvals::{Answer, Request};
+#[doc(hidden)]
+pub use approvals::{Answerer, ApprovalError, Approvals, Status};
+#[doc(hidden)]
+pub use gate::{Found, Outcome, Paused, Step};
+pub use gate::{Gate, Held, Options};
 #[cfg(feature = "identity")]
 #[doc(hidden)]
 pub use identity::Revocation;
-pub use leastwise_core::json::{Json, Object};
+pub use leastwise_core::json::{Json, Number, Object};
 #[doc(hidden)]
-pub use leastwise_core::{Builtin, Policy, Runner};
-pub use leastwise_core::{Call, Caller, Code, Decision, Effect, Principal, Verb, Verdict};
+pub use leastwise_core::{Builtin, Call, Caller, Policy, Runner};
+pub use leastwise_core::{Code, Decision, Effect, Principal, Verb, Verdict};
 #[doc(hidden)]
 pub use mask::mask_credentials;
 pub use permit::Permit;
-pub use secrecy::{ExposeSecret, SecretString};
 pub use source::OpenError;
+#[doc(hidden)]
 pub use store::StoreError;
 #[doc(hidden)]
 pub use task::stage;
-pub use task::{CallError, Task};
+pub use task::{CallError, Secret, Task};

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use leastwise_core::json::Object;
-use leastwise_core::{Call, Caller, Effect, Plan, Policy, Runner};
+use leastwise_core::{Call, Caller, Effect, Plan, Policy, Principal, Runner};
 use serde::de::DeserializeOwned;
 
 /// Proof that this exact call was allowed and recorded. Only a [`Gate`](crate::Gate) makes one,
-/// and [`Gate::finish`](crate::Gate::finish) spends it: one decision buys one run.
+/// and the end of the call spends it: one decision buys one run.
 ///
 /// It cannot be forged:
 ///
@@ -78,6 +78,11 @@ impl Permit {
     }
 
     /// Whom the call is made for.
+    pub fn principal(&self) -> &Principal {
+        &self.call.caller.principal
+    }
+
+    #[doc(hidden)]
     pub fn caller(&self) -> &Caller {
         &self.call.caller
     }
@@ -88,11 +93,13 @@ impl Permit {
     }
 
     /// Whether the result must be handed to [`Gate::finish`](crate::Gate::finish).
+    #[doc(hidden)]
     pub fn filters_result(&self) -> bool {
         self.plan.filters_result()
     }
 
     /// Whether data flow wants the result handed to [`Gate::finish`](crate::Gate::finish).
+    #[doc(hidden)]
     pub fn notes_result(&self) -> bool {
         self.plan.flow.is_some()
     }

@@ -17,17 +17,24 @@ use crate::{Options, engines, places};
 const SETTLE: Duration = Duration::from_millis(100);
 const MAX_SETTLES: usize = 20;
 
+/// Why a gate could not be opened.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum OpenError {
     #[error("cannot read {}: {cause}", path.display())]
+    #[non_exhaustive]
     Unreadable { path: PathBuf, cause: io::Error },
     #[error("{} is not UTF-8; save it again in that encoding", .0.display())]
     Encoding(PathBuf),
     #[error("there is no home folder to keep the log in; name a state folder")]
     NoState,
+    /// The policy has faults, which the text shows.
     #[error(transparent)]
-    Invalid(#[from] Diagnostics),
+    Invalid(
+        #[doc(hidden)]
+        #[from]
+        Diagnostics,
+    ),
 }
 
 /// Files, each with its stamp from just before it was read.

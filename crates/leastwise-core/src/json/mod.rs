@@ -11,6 +11,7 @@ use serde::ser::{Serialize, Serializer};
 pub use number::Number;
 pub use parse::{MAX_DEPTH, ParseError};
 
+/// A JSON value, with its numbers and the order of its keys as they were written.
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
 pub enum Json {
     #[default]
@@ -27,6 +28,7 @@ pub enum Json {
 pub struct Object(Vec<(String, Json)>);
 
 impl Json {
+    #[doc(hidden)]
     pub fn parse(bytes: impl AsRef<[u8]>) -> Result<Self, ParseError> {
         parse::document(bytes.as_ref())
     }
@@ -36,6 +38,7 @@ impl Json {
         self.as_object()?.get(key)
     }
 
+    #[doc(hidden)]
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Json> {
         match self {
             Self::Object(object) => object.get_mut(key),
@@ -51,6 +54,7 @@ impl Json {
     }
 
     /// A string, or a number's text: the two ways to write an id.
+    #[doc(hidden)]
     pub fn as_word(&self) -> Option<&str> {
         match self {
             Self::Number(number) => Some(number.as_str()),
@@ -59,6 +63,7 @@ impl Json {
     }
 
     /// The member that a dotted name such as `org.id` leads to.
+    #[doc(hidden)]
     pub fn reach(&self, name: &str) -> Option<&Json> {
         name.split('.').try_fold(self, |value, key| value.get(key))
     }
@@ -78,11 +83,13 @@ impl Json {
     }
 
     /// The items of a list, or else the value alone.
+    #[doc(hidden)]
     pub fn items(&self) -> &[Json] {
         self.as_array().unwrap_or(std::slice::from_ref(self))
     }
 
     /// `null`, `""` and `[]` count as an argument left out.
+    #[doc(hidden)]
     pub fn is_absent(&self) -> bool {
         match self {
             Self::Null => true,
@@ -93,6 +100,7 @@ impl Json {
     }
 
     /// For messages: "a number", "a list".
+    #[doc(hidden)]
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Null => "null",
@@ -110,11 +118,13 @@ impl Object {
         self.0.iter().find(|(name, _)| name == key).map(|(_, value)| value)
     }
 
+    #[doc(hidden)]
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Json> {
         self.0.iter_mut().find(|(name, _)| name == key).map(|(_, value)| value)
     }
 
     /// Replaces a member in its place, or adds one at the end.
+    #[doc(hidden)]
     pub fn insert(&mut self, key: &str, value: impl Into<Json>) {
         match self.get_mut(key) {
             Some(slot) => *slot = value.into(),
@@ -122,11 +132,13 @@ impl Object {
         }
     }
 
+    #[doc(hidden)]
     pub fn remove(&mut self, key: &str) -> Option<Json> {
         let index = self.0.iter().position(|(name, _)| name == key)?;
         Some(self.0.remove(index).1)
     }
 
+    #[doc(hidden)]
     pub fn retain(&mut self, mut keep: impl FnMut(&str, &mut Json) -> bool) {
         self.0.retain_mut(|(key, value)| keep(key, value));
     }
@@ -139,6 +151,7 @@ impl Object {
         self.0.iter().map(|(key, value)| (key.as_str(), value))
     }
 
+    #[doc(hidden)]
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (&str, &mut Json)> {
         self.0.iter_mut().map(|(key, value)| (key.as_str(), value))
     }

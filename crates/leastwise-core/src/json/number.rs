@@ -6,7 +6,7 @@ use std::fmt;
 use serde::ser::{Error, Serialize, Serializer};
 use serde_json::value::RawValue;
 
-/// Equal only when spelled alike; [`Number::compare`] compares values.
+/// A number as it was written. Two are equal only when spelled alike.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Number(pub(super) String);
 
@@ -16,6 +16,7 @@ impl Number {
     }
 
     /// Orders by decimal value, so that no rounding moves an amount across a limit.
+    #[doc(hidden)]
     pub fn compare(&self, other: &Self) -> Ordering {
         let ((sign, size), (other_sign, other_size)) = (self.decimal(), other.decimal());
         sign.cmp(&other_sign).then_with(|| match sign {

@@ -47,6 +47,7 @@ pub enum ApprovalError {
 }
 
 impl Gate {
+    #[doc(hidden)]
     pub fn approvals(&self) -> Approvals<'_> {
         Approvals { gate: self, policy: self.policy() }
     }

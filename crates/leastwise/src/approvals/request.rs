@@ -19,6 +19,7 @@ use crate::store::{Row, StoreError};
 #[non_exhaustive]
 pub struct Request {
     pub id: String,
+    #[doc(hidden)]
     pub status: Status,
     pub tool: String,
     /// As they were supplied, with secrets masked, and never cut short.
@@ -29,6 +30,7 @@ pub struct Request {
     pub sent: Object,
     pub principal: Principal,
     pub profile: Option<String>,
+    #[doc(hidden)]
     pub server: Option<String>,
     pub cwd: Option<String>,
     pub effects: Vec<Effect>,
@@ -38,22 +40,30 @@ pub struct Request {
     pub rule: Option<String>,
     /// The hash of the policy that `rule` is a line of.
     #[serde(default)]
+    #[doc(hidden)]
     pub policy: String,
     /// The pieces of a command that are in question, as they are written.
     #[serde(default)]
+    #[doc(hidden)]
     pub marks: Vec<String>,
     /// The effects may be incomplete, as part of the call could not be worked out.
     pub undetermined: bool,
     /// The scopes that an answerer must hold, with spaces between them.
     pub approver: Option<String>,
+    #[doc(hidden)]
     pub undo: Option<Undo>,
     /// Each declared argument's type, such as `email`, `shell` or `edit`.
+    #[doc(hidden)]
     pub roles: BTreeMap<String, String>,
+    #[doc(hidden)]
     pub created: Timestamp,
     /// When the request lapses or, once it is answered, the answer does.
+    #[doc(hidden)]
     pub expires: Timestamp,
     /// `owner`, `user:NAME`, or `form`.
+    #[doc(hidden)]
     pub answered_by: Option<String>,
+    #[doc(hidden)]
     pub note: Option<String>,
 }
 
@@ -82,7 +92,9 @@ pub enum Answerer {
     Form(Principal),
 }
 
+/// What a person says to a [`Request`].
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Answer {
     Approve,
     Reject { note: Option<String> },
@@ -106,6 +118,7 @@ pub(crate) struct Body {
 
 impl Request {
     /// Whether `who` is entitled to answer, whatever the status.
+    #[doc(hidden)]
     pub fn may_answer(&self, who: &Answerer) -> bool {
         match (who, &self.approver) {
             (Answerer::Owner, approver) => approver.is_none(),

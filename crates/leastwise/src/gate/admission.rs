@@ -26,6 +26,7 @@ impl Gate {
     /// As [`Gate::decide`], for a front door that has a prompt of its own. An `ask` that names
     /// no approver comes back as [`Step::Stop`] and joins no queue. It is charged to its budgets,
     /// since the gate will not hear the answer.
+    #[doc(hidden)]
     pub fn decide_asking_host(&self, call: Call) -> Step {
         self.advance(Case { host_asks: true, ..Case::new(self.call_id(), call, self.policy()) })
     }

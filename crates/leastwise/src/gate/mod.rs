@@ -49,8 +49,10 @@ use crate::secrets::Secrets;
 use crate::source::{self, OpenError};
 use reload::Current;
 
+/// Where a gate finds its policy and keeps its state.
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// The policy file.
     pub policy: PathBuf,
     /// The folder for the audit log and the store. It is made on first use.
     pub state: PathBuf,
@@ -94,11 +96,14 @@ pub struct Held {
     /// The request's.
     pub id: String,
     /// To be decided again.
+    #[doc(hidden)]
     pub call: Box<Call>,
     /// The `ask`.
     pub decision: Decision,
     /// False if it joined an identical call's request, of which people have been told.
+    #[doc(hidden)]
     pub is_new: bool,
+    #[doc(hidden)]
     pub expires: Timestamp,
     /// The scopes that an answerer must hold, with spaces between them.
     pub approver: Option<String>,
@@ -134,6 +139,8 @@ struct Case {
 }
 
 impl Gate {
+    /// Reads the policy, and follows later edits of it. A [task](Gate::task) needs the gate in an
+    /// [`Arc`].
     pub fn open(options: Options) -> Result<Self, OpenError> {
         Self::open_with(options, Layers::default())
     }
@@ -191,6 +198,7 @@ impl Gate {
         (self.report)(problem);
     }
 
+    /// The folder of the audit log and the store.
     pub fn state_dir(&self) -> &Path {
         &self.places.state
     }
@@ -202,6 +210,7 @@ impl Gate {
     }
 
     /// The decision that the call would get. Runs and records nothing.
+    #[doc(hidden)]
     pub fn check(&self, call: &Call) -> Decision {
         let policy = self.policy_unrecorded();
         self.without_lookups(&mut Case::new(String::new(), call.clone(), policy))
@@ -223,10 +232,12 @@ impl Gate {
     }
 
     /// Decides and records. It may walk a large folder, so keep it off an async thread.
+    #[doc(hidden)]
     pub fn decide(&self, call: Call) -> Step {
         self.advance(Case::new(self.call_id(), call, self.policy()))
     }
 
+    #[doc(hidden)]
     pub fn resume(&self, paused: Paused, found: Found) -> Step {
         let Paused { mut case, record } = paused;
         case.learn(record, found);
@@ -235,6 +246,7 @@ impl Gate {
     }
 
     /// Records a deny for a call that could not be read.
+    #[doc(hidden)]
     pub fn refuse(&self, caller: &Caller, tool: Option<&str>, cause: &str) -> Decision {
         let policy = self.policy();
         let call = Call {

@@ -27,6 +27,7 @@ impl Gate {
     /// If [`Permit::filters_result`], pass every JSON document in the result, and release only
     /// those, as they are left. If [`Permit::notes_result`], pass them too, with plain text as a
     /// string. On an error, release nothing.
+    #[doc(hidden)]
     pub fn finish(
         &self,
         permit: Permit,

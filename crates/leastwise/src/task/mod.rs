@@ -14,7 +14,7 @@ use leastwise_core::flow::Conversation;
 use leastwise_core::json::Json;
 use leastwise_core::text::quote;
 use leastwise_core::{Call, Caller, Decision, MAX_CALL_BYTES};
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 
 pub use calling::CallError;
@@ -36,6 +36,17 @@ pub struct Task {
     wait: Duration,
     finders: HashMap<String, Finder>,
     asker: Option<Asker>,
+}
+
+/// The value of one of the policy's `[secrets]`. It is wiped when dropped, and `Debug` hides it.
+#[derive(Clone, Debug)]
+pub struct Secret(SecretString);
+
+impl Secret {
+    /// The value itself, to send to the service that it is for.
+    pub fn expose(&self) -> &str {
+        self.0.expose_secret()
+    }
 }
 
 impl Gate {
@@ -149,10 +160,11 @@ impl Task {
 
     /// One of the policy's `env` or `file` secrets, for the tool that holds `permit`. It is
     /// redacted from every result.
-    pub fn secret(&self, permit: &Permit, name: &str) -> Result<SecretString, String> {
+    pub fn secret(&self, permit: &Permit, name: &str) -> Result<Secret, String> {
         let secret = permit.policy().secrets().iter().find(|secret| secret.name == name);
         (secret.ok_or_else(|| "the policy does not declare it".into()))
             .and_then(|secret| self.gate.secrets().read_at_hand(secret))
+            .map(Secret)
             .map_err(|cause| format!("the secret {} cannot be used: {cause}", quote(name)))
     }
 

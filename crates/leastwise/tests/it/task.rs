@@ -7,7 +7,6 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use futures_lite::future::{or, pending, yield_now};
-use leastwise::ExposeSecret;
 use leastwise::{Answer, Answerer, CallError, Code, Gate, Options, Permit, Task, Verdict};
 use serde_json::{Value, json};
 
@@ -137,7 +136,7 @@ fn a_callback_says_who_owns_a_record() {
 fn results_and_errors_lose_secrets_and_foreign_rows() {
     let task = Bench::new();
     let (task, args) = (task.task(), json!({"path": "notes/a"}));
-    let key = |permit: &Permit| task.secret(permit, "key").map(|key| key.expose_secret().into());
+    let key = |permit: &Permit| task.secret(permit, "key").map(|key| key.expose().into());
     assert_eq!(task.call::<String, _>("read", &args, key).unwrap(), "[redacted]");
     let failed = task.call("read", &args, |_| Err::<(), _>("bad key sesame-open"));
     assert_eq!(failed.unwrap_err().to_string(), "bad key [redacted]");

@@ -6,7 +6,8 @@ use std::thread;
 
 use jiff::Timestamp;
 use leastwise::identity::SigningKey;
-use leastwise::{Caller, ExposeSecret, Gate, Options};
+use leastwise::{Caller, Gate, Options};
+use secrecy::ExposeSecret;
 
 use super::*;
 use crate::mcp::client::server;
