@@ -48,8 +48,7 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
     }
     let count = match warnings.0.len() {
         0 => String::new(),
-        1 => ", with 1 warning".into(),
-        count => format!(", with {count} warnings"),
+        count => format!(", with {}", leastwise_core::text::counted(count as u64, "warning")),
     };
     if !count.is_empty() {
         crate::warn(&format!("{}\n", warnings.render(crate::wants_colour(&io::stderr()))));

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use jiff::{SignedDuration, Span, SpanRelativeTo};
 use leastwise::{Caller, Gate, Options, Principal, places, trust};
 use leastwise_core::policy::{Layers, MAX_POLICY_BYTES};
 use leastwise_core::{Disk, RealDisk};
@@ -151,10 +150,7 @@ impl Identity {
 
 /// Reads `30s`, `15m`, `8h` or `7d`.
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    let span =
-        text.parse().and_then(|span: Span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
-    let duration = span.ok().filter(SignedDuration::is_positive);
-    duration
-        .map(SignedDuration::unsigned_abs)
+    leastwise_core::text::duration(text)
+        .filter(|time| !time.is_zero())
         .ok_or("write a length of time, such as 30s, 15m, 8h or 7d")
 }

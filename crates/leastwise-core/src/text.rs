@@ -1,16 +1,57 @@
-//! Putting untrusted text into messages.
+//! Reading names and lengths of time, and putting untrusted text into messages.
 
 use std::borrow::Cow;
+use std::error::Error;
 use std::fmt::Write;
+use std::time::Duration;
+
+use jiff::{Span, SpanRelativeTo};
 
 const QUOTED_CHARS: usize = 200;
 
 /// `text` in single quotes: visible, on one line, and cut short if long.
 pub fn quote(text: &str) -> String {
-    match text.char_indices().nth(QUOTED_CHARS) {
-        Some((cut, _)) => format!("'{}…'", visible(text.split_at(cut).0)),
-        None => format!("'{}'", visible(text)),
+    format!("'{}'", visible(&shortened(text, QUOTED_CHARS)))
+}
+
+/// The first `most` characters, with an ellipsis if there were more.
+pub fn shortened(text: &str, most: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(most) {
+        Some((cut, _)) => format!("{}…", text.split_at(cut).0).into(),
+        None => text.into(),
     }
+}
+
+/// `1 call`, `2 calls`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The innermost error. The outer ones only say that a request failed, and may quote a signed URL.
+pub fn cause(error: impl Error) -> String {
+    let mut inner: &dyn Error = &error;
+    while let Some(source) = inner.source() {
+        inner = source;
+    }
+    inner.to_string()
+}
+
+/// Reads `30s`, `15m`, `8h` or `7d`.
+pub fn duration(text: &str) -> Option<Duration> {
+    let span: Span = text.parse().ok()?;
+    span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+}
+
+/// A name's words in lower case, whether `_`, `-`, `.` or a capital parts them.
+pub fn words(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    for character in name.chars() {
+        if character.is_uppercase() && spaced.ends_with(char::is_lowercase) {
+            spaced.push(' ');
+        }
+        spaced.push(if character.is_alphanumeric() { character } else { ' ' });
+    }
+    spaced.split_whitespace().map(str::to_lowercase).collect()
 }
 
 /// Spells out line breaks, terminal escapes, and bidirectional and invisible characters.

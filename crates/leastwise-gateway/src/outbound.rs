@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use http_body_util::BodyExt;
 use hyper::body::{Body, Bytes};
+pub use leastwise_core::text::cause;
 use reqwest::{Client, ClientBuilder, Response, redirect};
 use tokio::sync::OnceCell;
 use url::Url;
@@ -90,13 +91,4 @@ pub async fn text(response: Response, limit: usize) -> Result<String, String> {
         text if text.contains('\0') => Err("it is binary, not text".into()),
         text => Ok(text),
     }
-}
-
-/// The innermost error; the outer ones only say that a request failed.
-pub fn cause(error: impl Error) -> String {
-    let mut inner: &dyn Error = &error;
-    while let Some(source) = inner.source() {
-        inner = source;
-    }
-    inner.to_string()
 }

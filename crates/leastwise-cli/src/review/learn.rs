@@ -6,10 +6,10 @@ use std::process::ExitCode;
 use anyhow::Context;
 use leastwise::review::PolicyText;
 use leastwise::review::learn::{self, Count, Grant, Proposal, Totals};
-use leastwise_core::text::{quote, visible};
+use leastwise_core::text::{counted, quote, visible};
 use similar::TextDiff;
 
-use super::{Log, counted, list_rules, warn_of};
+use super::{Log, list_rules, warn_of};
 use crate::options::{Files, Identity};
 
 /// Of the calls that would still not pass. `--json` has them all.

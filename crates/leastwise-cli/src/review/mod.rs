@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use leastwise::review::{Reading, Selection};
 use leastwise_core::policy::Stated;
-use leastwise_core::text::{quote, visible};
+use leastwise_core::text::{counted, quote, visible};
 
 #[derive(clap::Args)]
 struct Log {
@@ -61,8 +61,4 @@ fn list_rules(heading: &str, rules: &[Stated], out: &mut impl Write) -> io::Resu
         )?;
     }
     Ok(())
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

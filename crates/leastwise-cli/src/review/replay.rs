@@ -7,9 +7,9 @@ use anyhow::Context;
 use leastwise::Verdict;
 use leastwise::review::PolicyText;
 use leastwise::review::replay::{self, Calls, Cause, Doubt, Report};
-use leastwise_core::text::{quote, visible};
+use leastwise_core::text::{counted, quote, visible};
 
-use super::{Log, counted, warn_of};
+use super::{Log, warn_of};
 use crate::options::Files;
 
 #[derive(clap::Args)]

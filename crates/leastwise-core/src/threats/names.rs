@@ -1,5 +1,7 @@
 //! What names suggest, where a policy says no more. The report says when it goes by one.
 
+use crate::text::words;
+
 const READS: &str = "browse check count describe diff fetch find get glob grep info inspect list \
     log lookup ls preview read retrieve search show stat status tree view";
 const SENDS: &str = "broadcast email forward invite mail notify post publish reply send share sms \
@@ -8,18 +10,6 @@ const DESTROYS: &str = "cancel charge delete deploy destroy drop erase eval exec
     pay payout purge refund remove revoke rm run shell bash terminate transfer truncate wipe wire";
 const CHANGES: &str = "add append apply approve assign close commit create edit insert merge modify \
     move push put rename replace reset set update write";
-
-/// Its words in lower case, whether `_`, `-`, `.` or a capital parts them.
-fn words(name: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    for character in name.chars() {
-        if character.is_uppercase() && spaced.ends_with(char::is_lowercase) {
-            spaced.push(' ');
-        }
-        spaced.push(if character.is_alphanumeric() { character } else { ' ' });
-    }
-    spaced.split_whitespace().map(str::to_lowercase).collect()
-}
 
 fn among(list: &str, word: &str) -> bool {
     list.split_whitespace().any(|known| known == word)

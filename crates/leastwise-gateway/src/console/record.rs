@@ -8,6 +8,7 @@ use http::StatusCode;
 use jiff::Timestamp;
 use leastwise::audit::search::{self, Entry, Kind, Place, shared};
 use leastwise::{Call, Effect, Json, Object, Principal, Verb, Verdict};
+use leastwise_core::text::shortened;
 
 use super::arguments::{Arguments, Hints};
 use super::call::{self, Effects, Rule, Who};
@@ -201,10 +202,7 @@ fn why(line: &Json) -> String {
 
 /// A row is only a way to its record, which shows everything.
 fn brief(text: &str) -> Shown {
-    match text.char_indices().nth(BRIEF_CHARS) {
-        Some((cut, _)) => text::line(&format!("{}…", text.split_at(cut).0)),
-        None => text::line(text),
-    }
+    text::line(&shortened(text, BRIEF_CHARS))
 }
 
 fn word<'a>(line: &'a Json, name: &str) -> Option<&'a str> {

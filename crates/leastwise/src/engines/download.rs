@@ -1,10 +1,10 @@
 //! One conditional GET. It follows no redirect and uses no proxy, so its headers reach only the
 //! server that they were meant for.
 
-use std::error::Error;
 use std::time::Duration;
 
 use leastwise_core::engine::MAX_BUNDLE_BYTES;
+use leastwise_core::text::cause;
 use reqwest::header::{ETAG, HeaderValue, IF_NONE_MATCH};
 use reqwest::{Client, StatusCode, redirect};
 use secrecy::{ExposeSecret, SecretString};
@@ -73,10 +73,4 @@ async fn get(
         }
     }
     Err(format!("it is larger than {} MiB", MAX_BUNDLE_BYTES >> 20))
-}
-
-/// The innermost error. The outer ones quote the URL, which may be signed.
-fn cause(error: impl Error + 'static) -> String {
-    let chain = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-    chain.last().map(ToString::to_string).unwrap_or_default()
 }

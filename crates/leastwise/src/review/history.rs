@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use leastwise_core::Call;
 use leastwise_core::json::Json;
+use leastwise_core::text::shortened;
 use serde::Serialize;
 
 use super::PolicyText;
@@ -167,12 +168,7 @@ impl Excerpt {
 
 pub(super) fn brief(call: &Call) -> String {
     let args = serde_json::to_string(&call.args).unwrap_or_default();
-    let mut text = format!("{} {args}", call.tool);
-    if let Some((cut, _)) = text.char_indices().nth(BRIEF_CHARS) {
-        text.replace_range(cut.., "…");
-        text.shrink_to_fit();
-    }
-    text
+    shortened(&format!("{} {args}", call.tool), BRIEF_CHARS).into_owned()
 }
 
 /// A call comes with the policy file that judged it.

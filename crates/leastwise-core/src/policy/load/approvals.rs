@@ -29,9 +29,7 @@ pub(super) fn read(table: Option<Node>, context: Context) -> Approvals {
 
 fn duration(node: Node) -> Option<Duration> {
     node.parsed("duration", |text| {
-        let span = text.parse::<jiff::Span>().ok();
-        let days = jiff::SpanRelativeTo::days_are_24_hours();
-        span.and_then(|span| Duration::try_from(span.to_duration(days).ok()?).ok())
+        crate::text::duration(text)
             .filter(|time| *time <= LONGEST && (node.key == "wait" || !time.is_zero()))
             .ok_or_else(|| "write `45s`, `15m`, `2h` or `7d`, and 30 days at most".into())
     })

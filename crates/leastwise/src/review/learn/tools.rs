@@ -198,13 +198,5 @@ fn guess(tool: &[String], arg: &[String], shape: Shape) -> &'static str {
 
 /// `filePath` and `file_path` alike. A host puts `mcp__SERVER__` before a tool's own name.
 fn words(name: &str) -> Vec<String> {
-    let (mut spaced, mut previous) = (String::new(), ' ');
-    for letter in name.rsplit("__").next().unwrap_or(name).chars() {
-        if letter.is_uppercase() && previous.is_lowercase() {
-            spaced.push(' ');
-        }
-        spaced.push(if letter.is_alphanumeric() { letter.to_ascii_lowercase() } else { ' ' });
-        previous = letter;
-    }
-    spaced.split_whitespace().map(Into::into).collect()
+    leastwise_core::text::words(name.rsplit("__").next().unwrap_or(name))
 }
