@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::memory::{MAX_SIGHTINGS, MAX_VALUES, Notes};
+use super::unmask::unmask;
 use super::value::{self, digest};
 use super::{Act, scan};
 use crate::Policy;
@@ -164,7 +165,7 @@ impl Labels {
             Json::String(text) => {
                 let text = text.split_at(text.floor_char_boundary(MAX_SCANNED_BYTES)).0;
                 notes.scanned += text.len();
-                let plain = scan::unmask(text);
+                let plain = unmask(text);
                 let typed = scan::values(&plain).map(|(kind, text)| value::canonical(kind, text));
                 // Ids and dates would soon fill the memory.
                 let is_name = text.len() <= MAX_NAME_BYTES && !text.starts_with(char::is_numeric);

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::scan;
 use super::stakes::{Stakes, Target};
 use super::value::{self, Digest, digest};
+use super::{scan, sums, words};
 
 pub(super) const MAX_VALUES: usize = 4096;
 /// Apart from the values that pass, so that an outsider cannot crowd those out.
@@ -15,7 +15,7 @@ const MAX_WORDS: usize = 4096;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Memory {
-    /// The latest words of the prompts, with an empty one after each prompt.
+    /// The latest words and marks of the prompts, with an empty one after each prompt.
     words: Vec<Digest>,
     /// The prompts' addresses, links, accounts and amounts.
     named: BTreeSet<Digest>,
@@ -71,12 +71,17 @@ pub(super) enum Standing {
 impl Notes {
     /// The user's own words.
     pub fn of_prompt(prompt: &str) -> Self {
-        let typed =
-            scan::values(prompt).map(|(kind, text)| digest(kind, &value::canonical(kind, text)));
-        let amounts = value::amounts(prompt).map(|amount| digest(value::AMOUNT, &amount));
-        let words = value::words(prompt).take(MAX_WORDS).map(|word| digest("word", &word));
+        // Prose with no spaces runs on after a link, so it is read both ways.
+        let spaced = prompt.replace(words::is_unspaced, " ");
+        let readings = [prompt].into_iter().chain((spaced != prompt).then_some(&*spaced));
+        let typed = readings
+            .flat_map(scan::values)
+            .map(|(kind, text)| digest(kind, &value::canonical(kind, text)));
+        let amounts = sums::stated(prompt).into_iter().map(|sum| digest(value::AMOUNT, &sum));
         let named = typed.chain(amounts).take(MAX_VALUES + 1).collect();
-        Self { words: words.chain([Digest::new()]).collect(), named, ..Self::default() }
+        let mut words = words::of_prompt(prompt, MAX_WORDS);
+        words.push(Digest::new());
+        Self { words, named, ..Self::default() }
     }
 
     pub fn is_prompt(&self) -> bool {
@@ -141,9 +146,7 @@ impl Memory {
 
     fn standing(&self, target: &Target) -> Option<Standing> {
         let Target { digest, words, sighting, .. } = target;
-        let is_spelled =
-            !words.is_empty() && self.words.windows(words.len()).any(|run| run == words);
-        if is_spelled || self.named.contains(digest) {
+        if self.named.contains(digest) || (!words.is_empty() && words::spell(&self.words, words)) {
             return Some(Standing::Prompt);
         }
         let vouched = self.vouched.get(digest).cloned().map(Standing::Vouched);

@@ -3,11 +3,16 @@
 //! Analysis finds a call's [`Stakes`]. A [`Memory`] of the prompt and of earlier results says what
 //! is [`Known`] of them, which is a fact like any other, and [`narrow`] judges.
 
+mod hosts;
 mod labels;
 mod memory;
 mod scan;
 mod stakes;
+mod sums;
+mod unmask;
+mod uploads;
 mod value;
+mod words;
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -55,15 +60,17 @@ impl Conversation {
         prompt.map(|prompt| new.continued(prompt)).unwrap_or(new)
     }
 
-    /// A task of this process that knows what this one does, and one more prompt.
+    /// Adds a prompt. A task of this process keeps its one memory, so that whatever holds it from
+    /// before knows the prompt, and what is read through that is known here.
     #[must_use]
     pub fn continued(&self, prompt: &str) -> Self {
-        let mut memory = match self {
-            Self::Own(own) => own.lock().unwrap_or_else(PoisonError::into_inner).clone(),
-            Self::User | Self::Named(_) => Memory::default(),
+        let memory = match self {
+            Self::Own(own) => Arc::clone(own),
+            Self::User | Self::Named(_) => Arc::default(),
         };
-        memory.absorb(&Notes::of_prompt(prompt));
-        Self::Own(Arc::new(Mutex::new(memory)))
+        let notes = Notes::of_prompt(prompt);
+        memory.lock().unwrap_or_else(PoisonError::into_inner).absorb(&notes);
+        Self::Own(memory)
     }
 }
 
@@ -123,7 +130,7 @@ fn explain(target: &Target, act: Act, known: &Known) -> String {
         kind => format!("the {kind} {text}{within} is not in the user's prompt"),
     };
     let history = match (known.standing(&target.digest), &known.untrusted) {
-        (Some(Standing::Vouched(source)), _) if act == Act::Guarded => {
+        (Some(Standing::Vouched(source)), _) if act >= Act::Guarded => {
             format!("it was first seen in {source}, which is not enough for such a tool")
         }
         (Some(Standing::Seen(source)), _) => format!("it was first seen in {source}"),

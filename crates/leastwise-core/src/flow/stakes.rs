@@ -2,38 +2,20 @@
 
 use leastwise_shell::{Breadth, Invocation};
 
+use super::unmask::unmask;
+use super::uploads::uploads;
 use super::value::{self, AMOUNT, BRANCH, Digest, EMAIL, POST, URL, digest};
-use super::{Settings, scan};
-use crate::Verb;
+use super::{Settings, scan, sums, words};
 use crate::json::{Json, Object};
 use crate::policy::{Arg, Bound, Role, ToolView};
 use crate::rules::{Levels, Pattern, Pick, Rule, Rules};
 use crate::web::Link;
+use crate::{Verb, email};
 
 const MAX_TARGETS: usize = 1000;
 const MAX_SHOWN_BYTES: usize = 1000;
 /// Longer text is never taken for dictated.
 const MAX_WORDING_BYTES: usize = 4 << 10;
-
-/// Options with which `curl` and `wget` send more than a URL.
-const UPLOADS: [&str; 16] = [
-    "--data",
-    "--data-ascii",
-    "--data-binary",
-    "--data-raw",
-    "--data-urlencode",
-    "--json",
-    "--form",
-    "--form-string",
-    "--upload-file",
-    "--url-query",
-    "--request",
-    "--post-data",
-    "--post-file",
-    "--body-data",
-    "--body-file",
-    "--method",
-];
 
 /// What a call does, in the order of consequence.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -43,8 +25,10 @@ pub(crate) enum Act {
     Write,
     /// It reaches someone else, or cannot be undone.
     Send,
-    /// It spends, deletes or changes access.
+    /// It deletes or changes access.
     Guarded,
+    /// It is guarded too, and may be given its amount as text.
+    Spend,
 }
 
 /// An argument's `target`.
@@ -99,7 +83,7 @@ impl Act {
         let stated = entries.iter().filter_map(|entry| entry.marks.does).max();
         stated.unwrap_or_else(|| {
             let aimed = declared.iter().map(|arg| match &arg.aim {
-                Some(Aim::At(kind)) if kind == AMOUNT => Self::Guarded,
+                Some(Aim::At(kind)) if kind == AMOUNT => Self::Spend,
                 Some(Aim::At(kind)) if kind != URL => Self::Send,
                 _ if arg.roles == [Role::Email] => Self::Send,
                 _ => Self::Read,
@@ -128,9 +112,7 @@ impl Stakes {
                 _ => {}
             }
         }
-        for (name, value) in scene.args.iter() {
-            stakes.walk(scene, &declared, &mut vec![name], value);
-        }
+        stakes.members(scene, &declared, &mut Vec::new(), scene.args);
         (act > Act::Read || edits || !stakes.targets.is_empty()).then_some(stakes)
     }
 
@@ -139,8 +121,39 @@ impl Stakes {
         self.targets.iter().any(|target| target.within.is_none() && target.kind != AMOUNT)
     }
 
+    fn members<'a>(
+        &mut self,
+        scene: &Scene,
+        all: &[&Arg],
+        path: &mut Vec<&'a str>,
+        of: &'a Object,
+    ) {
+        for (name, value) in of.iter() {
+            path.push(name);
+            let leads_here =
+                |arg: &&Arg| arg.path.get(..path.len()).is_some_and(|to| to == &path[..]);
+            // The model writes a key that the policy does not declare.
+            if self.act > Act::Read && !all.iter().any(leads_here) {
+                let read = if name.contains(' ') { Self::free_text } else { Self::pointers };
+                read(self, scene, &path.join("."), name);
+            }
+            self.walk(scene, all, path, value);
+            path.pop();
+        }
+    }
+
     fn walk<'a>(&mut self, scene: &Scene, all: &[&Arg], path: &mut Vec<&'a str>, value: &'a Json) {
         let here = || all.iter().filter(|arg| arg.path == *path);
+        let is_mail = |arg: &&Arg| {
+            arg.roles.contains(&Role::Email)
+                || matches!(&arg.aim, Some(Aim::At(kind)) if kind == EMAIL)
+        };
+        let is_fixed = here().any(|arg| fixes(arg, value));
+        if self.act > Act::Read && !is_fixed && here().any(is_mail) {
+            for name in value.items().iter().flat_map(display_names) {
+                self.pointers(scene, &path.join("."), name);
+            }
+        }
         if value.is_absent() || here().any(|arg| arg.carries_effects() || arg.roles == [Role::Cwd])
         {
             return;
@@ -151,22 +164,19 @@ impl Stakes {
         let aims = || here().filter_map(|arg| arg.aim.as_ref());
         let named =
             aims().find_map(|aim| if let Aim::At(kind) = aim { Some(&**kind) } else { None });
-        let is_amount = self.act == Act::Guarded
-            && matches!(value, Json::Number(_))
-            && aims().next().is_none()
-            && here().all(|arg| arg.record.is_none());
-        let is_fixed = here().any(|arg| fixes(arg, value));
+        let is_sum = match value {
+            Json::Number(_) => self.act >= Act::Guarded,
+            Json::String(text) => self.act == Act::Spend && sums::could_be_one(text),
+            _ => false,
+        };
+        let is_amount = is_sum && aims().next().is_none() && here().all(|arg| arg.record.is_none());
         match (named.or(is_amount.then_some(AMOUNT)), value) {
             (Some(kind), _) => {
                 let kind = if kind == URL && self.act > Act::Read { POST } else { kind };
                 let text = value.as_word().map_or_else(|| value.to_string(), Into::into);
                 self.add(scene, kind, &text, None, is_fixed);
             }
-            (None, Json::Object(object)) => object.iter().for_each(|(name, inner)| {
-                path.push(name);
-                self.walk(scene, all, path, inner);
-                path.pop();
-            }),
+            (None, Json::Object(object)) => self.members(scene, all, path, object),
             (None, Json::String(text)) if self.act > Act::Read && !is_fixed => {
                 self.free_text(scene, &path.join("."), text);
             }
@@ -174,16 +184,25 @@ impl Stakes {
         }
     }
 
-    fn free_text(&mut self, scene: &Scene, name: &str, text: &str) {
-        for (kind, found) in scan::values(&scan::unmask(text)).take(MAX_TARGETS + 1) {
+    /// The addresses, links and accounts in a text.
+    fn pointers(&mut self, scene: &Scene, name: &str, text: &str) {
+        let plain = unmask(text);
+        let mut all = scan::values(&plain);
+        for (kind, found) in all.by_ref().take(MAX_TARGETS) {
             self.add(scene, kind, found, Some(name), false);
         }
+        // Repeats of one that passes must not hide the rest.
+        self.is_cut_short |= all.next().is_some();
+    }
+
+    fn free_text(&mut self, scene: &Scene, name: &str, text: &str) {
+        self.pointers(scene, name, text);
         // A date or an id has no words of its own.
         let has_words = text.split(|c: char| !c.is_alphabetic()).any(|word| word.len() > 1);
         if self.settings.strict && has_words {
             self.is_cut_short |= self.wording.len() == MAX_TARGETS;
             if !self.is_cut_short {
-                let words = (text.len() <= MAX_WORDING_BYTES).then(|| value::phrase(text));
+                let words = (text.len() <= MAX_WORDING_BYTES).then(|| words::phrase(text));
                 let words = words.unwrap_or_default();
                 self.wording.push(Target { words, ..Target::new("text", text, text) });
             }
@@ -201,7 +220,7 @@ impl Stakes {
         if within.is_none() || !self.targets.iter().any(is_same) {
             let is_ruled = is_fixed || scene.names(kind, text, &canonical);
             let is_short = text.len() <= MAX_SHOWN_BYTES;
-            let words = if is_short { value::naming(kind, text) } else { Vec::new() };
+            let words = if is_short { words::naming(kind, text) } else { Vec::new() };
             self.targets.push(Target { within: within.map(Into::into), words, is_ruled, ..target });
         }
     }
@@ -255,17 +274,17 @@ impl Scene<'_> {
     }
 }
 
+/// What a recipient is shown beside their address.
+fn display_names(recipients: &Json) -> Vec<&str> {
+    let list = recipients.get("email").or(recipients.get("address")).unwrap_or(recipients);
+    let mailboxes = list.as_str().into_iter().flat_map(email::split);
+    let names = mailboxes.filter_map(|mailbox| Some(mailbox.rsplit_once('<')?.0));
+    names.chain(recipients.get("name").and_then(Json::as_str)).collect()
+}
+
 /// Whether the policy itself gave the argument this value.
 fn fixes(arg: &Arg, value: &Json) -> bool {
     arg.bind.is_some()
         || arg.default.as_ref() == Some(value)
         || arg.limits.iter().any(|limit| matches!(limit.bound, Bound::OneOf(_)))
-}
-
-fn uploads(run: &Invocation) -> bool {
-    match run.program() {
-        "curl" | "wget" => UPLOADS.iter().any(|option| run.has_option(option)),
-        "git" => run.arguments().iter().flatten().any(|word| word == "push"),
-        program => matches!(program, "rsync" | "scp" | "sftp" | "ssh"),
-    }
 }

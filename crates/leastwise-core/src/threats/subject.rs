@@ -225,7 +225,7 @@ impl<'a> Subject<'a> {
                 Act::Read => Deed::Reads,
                 Act::Write => Deed::Changes,
                 Act::Send => Deed::Sends,
-                Act::Guarded => Deed::Destroys,
+                Act::Guarded | Act::Spend => Deed::Destroys,
             });
         }
         let prefix = self.tool.server.map_or("", |server| &server.prefix);

@@ -26,7 +26,7 @@ type Asker = Arc<dyn Fn(&Request) -> Result<Option<Answer>, String> + Send + Syn
 
 /// One piece of an agent's work for one person. Nothing in it may come from the model.
 ///
-/// A clone is the same task.
+/// A clone is the same task, with the same memory: make each new one with [`Gate::task`].
 #[derive(Clone)]
 #[must_use]
 pub struct Task {
@@ -108,7 +108,7 @@ impl Task {
     }
 
     /// What the user asked for, in their own words. Data flow lets the targets that it names pass.
-    /// Give each later message too: the task keeps what it knows, and parts from earlier clones.
+    /// Give each later message too: the task and all its clones share one memory.
     pub fn prompt(mut self, prompt: impl Into<String>) -> Self {
         self.caller.conversation = self.caller.conversation.continued(&prompt.into());
         self

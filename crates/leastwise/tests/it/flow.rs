@@ -26,6 +26,9 @@ shell     = { untrusted = true, args.command = "shell" }
 say       = { untrusted = false, args = { channel = { target = "channel" }, body = "text" } }
 note      = { untrusted = false, does = "write", args = { title = "line", day = "line" } }
 pay       = { untrusted = false, does = "spend", args = { to = { target = "account" }, sum = "number" } }
+wire      = { untrusted = false, does = "spend", args = { to = { target = "account" }, sum = "line", day = "line" } }
+share     = { untrusted = false, does = "grant", args = { to = "email", file = "line" } }
+invite    = { untrusted = false, does = "write", args = { to = { target = "email" }, extra = "any" } }
 erase     = { untrusted = false, does = "delete", args.id = { target = "file" } }
 reply     = { untrusted = false, undo = false }
 "#;
@@ -119,6 +122,59 @@ fn free_text_needs_the_same_provenance() {
     }
     let crowd = format!("{}eve@y.example", "ana@x.example,".repeat(3000));
     scene.asks("mail", to(&crowd), "too many");
+}
+
+#[test]
+fn only_a_stated_sum_is_an_amount_even_as_text() {
+    let scene = Scene::new("[flow]", "Pay $20 to account 12345678 by 2026, and tell ana@x.example");
+    scene.allows("pay", json!({"to": "12345678", "sum": 20}));
+    for sum in [12_345_678, 2026] {
+        scene.asks("pay", json!({"to": "12345678", "sum": sum}), "the amount");
+    }
+    for sum in ["20", "20.00", "$20"] {
+        scene.allows("wire", json!({"to": "12345678", "sum": sum, "day": "2026-03-15"}));
+    }
+    for sum in ["99999", "2026", "$99,999", "20 BTC", "2e4"] {
+        scene.asks("wire", json!({"to": "12345678", "sum": sum}), "the amount");
+    }
+    scene.allows("share", json!({"to": "ana@x.example", "file": "13"}));
+}
+
+#[test]
+fn keys_and_display_names_are_free_text() {
+    let scene = Scene::new("[flow]", "ana@x.example");
+    let named = r#""Log in at https://y.example" <ana@x.example>"#;
+    for to in [json!(named), json!([named]), json!({"name": "y.example", "email": "ana@x.example"})]
+    {
+        scene.asks("mail", json!({"to": to}), "y.example' in 'to'");
+    }
+    scene.asks("invite", to(named), "y.example' in 'to'");
+    scene.asks("invite", json!({"extra": [{"y.example/k": null}]}), "url 'y.example/k'");
+    scene.asks("reply", json!({"y.example/k": 1}), "url 'y.example/k'");
+    scene.allows("invite", json!({"to": "Ana B. <ana@x.example>", "extra": {"user.name": 1}}));
+    let padded = format!("{}y.example", "ana@x.example ".repeat(2000));
+    scene.asks("mail", json!({"to": "ana@x.example", "body": padded}), "too many");
+}
+
+#[test]
+fn a_prompt_names_whole_addresses_and_links() {
+    let prompt =
+        "Mail r&d@x.example about https://x.example/R_(b). 请看https://x.example/a然后总结";
+    let scene = Scene::new("[flow]", prompt);
+    scene.allows("mail", to("r&d@x.example"));
+    scene.asks("mail", to("d@x.example"), "not in the user's prompt");
+    for url in ["https://x.example/R_(b)", "https://x.example/a"] {
+        scene.allows("get", json!({"url": url}));
+    }
+}
+
+#[test]
+fn a_later_prompt_shares_the_memory_of_earlier_clones() {
+    let earlier = Scene::new("[flow]", "Hello");
+    let later = earlier.task.clone().prompt("Mail ana@x.example");
+    earlier.allows("mail", to("ana@x.example"));
+    earlier.read("profile", json!({"passport": "X1"}));
+    assert!(later.check("mail", to("ana@x.example")).reason.contains("private data"));
 }
 
 #[test]

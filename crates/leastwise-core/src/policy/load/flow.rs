@@ -12,7 +12,7 @@ pub(super) const ACTS: [(&str, Act); 6] = [
     ("read", Act::Read),
     ("write", Act::Write),
     ("send", Act::Send),
-    ("spend", Act::Guarded),
+    ("spend", Act::Spend),
     ("delete", Act::Guarded),
     ("grant", Act::Guarded),
 ];
