@@ -9,7 +9,7 @@ import leastwise
 TOP = Path(__file__).parents[2]
 
 
-def test_the_wheel_runs_the_guide_in_a_clean_environment(tmp_path):
+def test_the_wheel_runs_the_guide_and_the_readme_in_a_clean_environment(tmp_path):
     def run(*command):
         clean = {"HOME": str(tmp_path), "PATH": os.defpath}
         return subprocess.check_output(command, cwd=tmp_path, env=clean, text=True)
@@ -30,3 +30,9 @@ def test_the_wheel_runs_the_guide_in_a_clean_environment(tmp_path):
     # A hook must not wait for Python to start.
     assert not (programs / "leastwise").read_bytes().startswith(b"#!")
     assert f"leastwise-{leastwise.__version__}.data" in (TOP / "pyproject.toml").read_text()
+
+    readme = (TOP / "README.md").read_text()
+    policy, example = re.findall(r"```(?:toml|python)\n(.*?)```", readme, re.DOTALL)
+    (tmp_path / "leastwise.toml").write_text(policy)
+    note, denied = run(programs / "python", "-c", example).splitlines()
+    assert note == "Buy milk" and denied.startswith("DENIED: reading '.env'")
