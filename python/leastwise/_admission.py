@@ -12,7 +12,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _native
-from ._running import Permitted, describe, explain
+from ._leaks import explain
+from ._running import Permitted, describe
 from ._steps import Steps
 from ._types import Denied, Pending, Request, to_decision, to_request
 
@@ -33,8 +34,10 @@ class Resumed:
 
     approves: bool
     note: str | None = None
-    was_waiting: bool = True
-    """False if the request is known to have been made only on resuming."""
+    request: str | None = None
+    """The request that the call paused for, if that is known."""
+    has_twin: bool = False
+    """An identical call paused for the same request, which only one of them can spend."""
 
 
 def admit(
@@ -46,6 +49,11 @@ def admit(
 ) -> Steps[Permitted]:
     deadline = time.monotonic() + wait
     try:
+        if isinstance(ask, Resumed) and not ask.approves:
+            # It holds even if the gate would no longer ask.
+            if ask.request is not None:
+                yield partial(gate.reject, ask.request, ask.note)
+            raise Denied(to_decision((yield partial(attempt.reject, ask.note))))
         step: _Next = yield attempt.begin
         while step[0] != "run":
             if step[0] == "stop":
@@ -55,9 +63,13 @@ def admit(
                 step = yield partial(attempt.found, text, failed)
                 continue
             _, request, is_new, approver, verdict = step
-            answered = None if approver else (yield from _answer(gate, attempt, ask, is_new))
-            if isinstance(ask, Resumed):
+            if approver:
+                answered = None
+            elif isinstance(ask, Resumed):
+                answered = yield partial(_resume, gate, attempt, ask, request, is_new)
                 ask = None
+            else:
+                answered = yield from _answer(gate, attempt, ask)
             if answered is not None:
                 step = answered
                 continue
@@ -65,7 +77,7 @@ def admit(
                 threading.Thread(target=gate.notify, args=[request]).start()
             if not (yield from _settles(attempt, deadline)):
                 yield attempt.leave
-                raise Pending(to_decision(verdict), request, approver, is_new)
+                raise Pending(to_decision(verdict), request, approver)
             step = yield attempt.retry
         return Permitted(gate, attempt, json.loads(step[1]))
     except (Denied, Pending, GeneratorExit):
@@ -85,17 +97,30 @@ def fetch(gate: _native.Gate, records: Records, kind: str, id: str) -> Steps[tup
         return _report(gate, f"fetching a {kind}", error), True
 
 
-def _answer(
-    gate: _native.Gate, attempt: _native.Attempt, ask: Ask | Resumed | None, is_new: bool
-) -> Steps[Any]:
+def _resume(
+    gate: _native.Gate, attempt: _native.Attempt, resumed: Resumed, request: str, is_new: bool
+) -> _Next:
+    """A request is for exact arguments, so another one is not what the person was shown."""
+    if resumed.request is None:
+        was_shown = not is_new
+    else:
+        was_shown = request == resumed.request or (
+            resumed.has_twin and _succeeds(gate.request(resumed.request), attempt.request())
+        )
+    return attempt.answer(True, None) if was_shown else attempt.mismatch()
+
+
+def _succeeds(earlier: str | None, later: str) -> bool:
+    """Whether a request asks for the same as an earlier one, which was approved and has run."""
+    old, new = json.loads(earlier or "{}"), json.loads(later)
+    bound = ("tool", "args", "sent", "effects", "principal", "profile", "cwd", "undetermined")
+    return old.get("status") == "spent" and all(old.get(key) == new.get(key) for key in bound)
+
+
+def _answer(gate: _native.Gate, attempt: _native.Attempt, ask: Ask | None) -> Steps[Any]:
     """The next step, or None if the request is left to the queue."""
     if ask is None:
         return None
-    if isinstance(ask, Resumed):
-        # A request is for exact arguments, so a new one is not what the person was shown.
-        if ask.approves and (is_new or not ask.was_waiting):
-            return (yield attempt.mismatch)
-        return (yield partial(attempt.answer, ask.approves, ask.note))
     try:
         answer = yield partial(ask, to_request((yield attempt.request)))
         if answer is None:

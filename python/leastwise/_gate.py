@@ -106,7 +106,7 @@ class Task:
         self._records, self._ask, self._wait = records, ask, wait
 
     def continued(self, prompt: str) -> Task:
-        """The task to go on with after the user's next message. It knows what this one read."""
+        """Adds the user's next message. The result and this task share one memory."""
         native = self._native.continued(prompt)
         return Task(self._gate, native, self._records, self._ask, self._wait)
 

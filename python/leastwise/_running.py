@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from . import _native
+from ._leaks import as_text, explain, shows_secret, without_secrets
 from ._steps import Steps
 from ._types import Denied, to_decision
 
@@ -37,50 +38,66 @@ class Permitted:
     args: dict[str, Any]
 
     def run(
-        self, fn: Callable[..., Any], args: Mapping[str, Any], secrets: Mapping[str, str] | None
+        self,
+        fn: Callable[..., Any],
+        args: Mapping[str, Any],
+        secrets: Mapping[str, str] | None,
+        pauses: tuple[type[Exception], ...] = (),
     ) -> Steps[Any]:
+        """If `fn` raises one of `pauses`, the call has not ended, and may be run again."""
         outer = _current.set(self.attempt)
+        failure = None
         try:
             given = dict(args)
             for parameter, name in (secrets or {}).items():
                 given[parameter] = yield partial(self.attempt.secret, name)
             result = yield partial(fn, **given)
+        except pauses:
+            raise
         except Exception as error:
             yield partial(self.attempt.fail, explain(error))
-            if (stand_in := _without_secrets(self.gate, error)) is error:
+            if (failure := without_secrets(self.gate, error)) is error:
                 raise
-            raise stand_in from None
         except GeneratorExit:
             raise
-        except BaseException:
+        except BaseException as error:
             yield self.attempt.close
+            without_secrets(self.gate, error)
             raise
         finally:
             try:
                 _current.reset(outer)
             except ValueError:
                 pass  # Collected unfinished, in another context.
+        if failure is not None:
+            # Out here, the original does not become its context.
+            raise failure
         changed = yield partial(self._finish, result)
         return result if changed is None else json.loads(changed)
 
     def _finish(self, result: object) -> str | None:
+        objects = [] if type(result) is str else [result]
+
+        def plain(value: object) -> object:
+            objects.append(value)
+            return _plain(value)
+
         try:
-            text = describe(result)
+            text = _native.describe(result, plain)
         except ValueError as error:
             raise Denied(to_decision(self.attempt.withhold(str(error)))) from None
         changed, refusal = self.attempt.succeed(text)
         if refusal is not None:
             raise Denied(to_decision(refusal))
+        # An object may print more than its fields, and those are all that the gate has seen.
+        if changed is None and self.gate.has_secrets() and shows_secret(self.gate, objects):
+            return text
         return changed
 
 
 def describe(value: object) -> str:
     """Any value as JSON, with its structure where it has one."""
     return _native.describe(value, _plain)
-
-
-def explain(error: BaseException) -> str:
-    return f"{type(error).__name__}: {_text(error)}"
 
 
 def _plain(value: Any) -> object:
@@ -95,22 +112,4 @@ def _plain(value: Any) -> object:
             return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         if hasattr(type(value), "model_dump"):
             return value.model_dump(by_alias=True)
-    return _text(value)
-
-
-def _text(value: object) -> str:
-    try:
-        return str(value)
-    except Exception:
-        return object.__repr__(value)
-
-
-def _without_secrets(gate: _native.Gate, error: Exception) -> Exception:
-    """Frameworks show an exception's text to the model."""
-
-    def leaks() -> bool:
-        return gate.redact(_text(error)) is not None
-
-    if leaks():
-        error.args = tuple(isinstance(it, str) and gate.redact(it) or it for it in error.args)
-    return _native.Error(gate.redact(explain(error))) if leaks() else error
+    return as_text(value)

@@ -67,15 +67,12 @@ class Denied(Error):
 class Pending(Error):
     """Nobody has answered request `id` yet. After approval, the identical call runs once."""
 
-    def __init__(
-        self, decision: Decision, id: str, approver: str | None, _is_new: bool = False
-    ) -> None:
+    def __init__(self, decision: Decision, id: str, approver: str | None) -> None:
         super().__init__(decision, id, approver)
         self.decision = decision
         self.reason = decision.reason
         self.id = id
         self.approver = approver
-        self._is_new = _is_new
 
     def __str__(self) -> str:
         return (

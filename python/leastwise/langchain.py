@@ -1,6 +1,6 @@
 """For LangChain, `create_agent(..., middleware=[Guard(task)])`, and for LangGraph, `tool_node`."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,12 +10,14 @@ from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langchain_core.runnables import Runnable, RunnableLambda
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.config import get_config
+from langgraph.errors import GraphInterrupt
 from langgraph.func import task as checkpointed
 from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, interrupt
 
-from ._adapting import without_bound
+from ._adapting import Pauses, without_bound
 from ._admission import Resumed
 from ._gate import Task
 from ._running import Permitted
@@ -23,6 +25,9 @@ from ._steps import Steps, adrive, drive
 from ._types import Denied, Pending
 
 __all__ = ["Guard", "offered", "tool_node"]
+
+# The key of the gate's own note among a paused call's answers.
+_ASKED = "leastwise.asked.1"
 
 
 class Guard(AgentMiddleware[Any, Any]):
@@ -34,7 +39,7 @@ class Guard(AgentMiddleware[Any, Any]):
 
     def __init__(self, task: Task) -> None:
         super().__init__()
-        self._task = task
+        self._task, self._pauses = task, Pauses(task)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]
@@ -64,23 +69,40 @@ class Guard(AgentMiddleware[Any, Any]):
 
     def _call(self, request: ToolCallRequest, run: Callable[..., Any]) -> Steps[Any]:
         call, reply = request.tool_call, _Reply()
+        key = _setting("checkpoint_ns"), call["id"]
         try:
-            permitted = yield from self._admit(call)
+            permitted = yield from self._admit(key, call)
             judged = request.override(tool_call={**call, "args": permitted.args})
-            reply.replace((yield from permitted.run(partial(run, judged, reply), {}, None)))
+            running = permitted.run(partial(run, judged, reply), {}, None, (GraphInterrupt,))
+            try:
+                reply.replace((yield from running))
+            except GraphInterrupt:
+                self._pauses.suspend(key, call["name"], call["args"], permitted)
+                raise
             return reply.whole
         except (Denied, Pending, _Failed) as refusal:
             text = str(refusal)
             return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status="error")
 
-    def _admit(self, call: ToolCall) -> Steps[Permitted]:
-        # Resuming runs this again from the top, and until there is a permit nothing is charged.
-        try:
-            return (yield from self._task._admit(call["name"], call["args"]))
-        except Pending as pending:
-            question, is_new = _question(call, pending), pending._is_new
-        resumed = replace(_read(interrupt(question)), was_waiting=not is_new)
-        return (yield from self._task._admit(call["name"], call["args"], resumed))
+    def _admit(self, key: Hashable, call: ToolCall) -> Steps[Permitted]:
+        # Resuming runs this again from the top, when the gate may no longer ask. So a pause leaves
+        # a note among the checkpointed answers, and then the person's answer is read first.
+        answers = getattr(_setting("__pregel_scratchpad"), "resume", None)
+        notes = (it[_ASKED] for it in answers or () if isinstance(it, dict) and _ASKED in it)
+        asked = next((it for it in notes if it["call"] == call["id"]), None)
+        if asked is None:
+            try:
+                return (yield from self._pauses.admit(key, call["name"], call["args"], None))
+            except Pending as pending:
+                if answers is not None:
+                    question = _question(call, pending)
+                    self._pauses.asked(key, pending.id)
+                    answers.append({_ASKED: {"call": call["id"], "question": question}})
+                    _answer_to(question)
+                # An answer that comes before the question was meant for something else.
+                raise
+        answer = replace(_answer_to(asked["question"]), request=asked["question"]["request"])
+        return (yield from self._pauses.admit(key, call["name"], call["args"], answer))
 
 
 def offered(task: Task, tools: Iterable[Any]) -> list[Any]:
@@ -178,6 +200,14 @@ def _messages(value: Any) -> list[ToolMessage]:
     return [value] if isinstance(value, ToolMessage) else []
 
 
+def _setting(name: str) -> Any:
+    """Of the graph's running task, if there is one."""
+    try:
+        return get_config().get("configurable", {}).get(name)
+    except RuntimeError:
+        return None
+
+
 def _as_list(output: Any) -> list[Any]:
     return output if isinstance(output, list) else [output]
 
@@ -188,6 +218,11 @@ def _question(call: ToolCall, pending: Pending) -> dict[str, Any]:
     review = {"action_name": call["name"], "allowed_decisions": ["approve", "reject"]}
     asked = {"request": pending.id, "approver": pending.approver}
     return {"action_requests": [action], "review_configs": [review], **asked}
+
+
+def _answer_to(question: dict[str, Any]) -> Resumed:
+    interrupt(question)  # Takes the gate's note, which has it checkpointed.
+    return _read(interrupt(question))
 
 
 def _read(resume: Any) -> Resumed:

@@ -38,7 +38,7 @@ class _Guarded:
         if not isinstance(tool, FunctionTool):
             raise TypeError(f"only a FunctionTool can be guarded, not {type(tool).__name__}")
         self.task, self.tool, self.name = task, tool, tool.name
-        self.pauses = Pauses()
+        self.pauses = Pauses(task)
         # Calls that turned out to be settled when the SDK asked whether to pause.
         self.settled: dict[tuple[str, str], Permitted | Denied] = {}
         # It raises, so that a failure is recorded before it is worded for the model.
@@ -52,15 +52,17 @@ class _Guarded:
 
     async def is_enabled(self, context: RunContextWrapper[Any], agent: AgentBase[Any]) -> bool:
         # The SDK asks this on every turn, and tells a tool of no rejection.
-        for call, request in list(self.pauses.items()):
+        for call in self.pauses.calls():
             if context.is_tool_approved(self.name, call) is False:
-                del self.pauses[call]
-                await asyncio.to_thread(self.task._gate.reject, request)
+                await asyncio.to_thread(self.pauses.reject, call)
         return self.task.offers(self.name) and await _setting(self.tool.is_enabled, context, agent)
 
     async def needs_approval(
         self, context: RunContextWrapper[Any], args: dict[str, Any], call: str
     ) -> bool:
+        # The SDK may ask again on resuming, and an answer holds though the gate would not ask now.
+        if context.is_tool_approved(self.name, call) is not None:
+            return True
         key = call, json.dumps(args)
         pauses_anyway = await _setting(self.tool.needs_approval, context, args, call)
         if key in self.settled:
@@ -71,7 +73,7 @@ class _Guarded:
             except Denied as denied:
                 self.settled[key] = denied
             except Pending as pending:
-                self.pauses.note(call, pending.id)
+                self.pauses.asked(call, pending.id)
                 return True
         return pauses_anyway
 
@@ -96,12 +98,14 @@ class _Guarded:
         except (ValueError, RecursionError):
             args = text  # The gate denies what is not an object.
         call = context.tool_call_id
-        self.pauses.pop(call, None)
+        approves = context.is_tool_approved(self.name, call)
         settled = self.settled.pop((call, json.dumps(args)), None)
         if isinstance(settled, Denied):
             raise settled
-        resumed = Resumed(True) if context.is_tool_approved(self.name, call) else None
-        return settled or await adrive(self.task._admit(self.name, args, resumed))
+        if settled is not None and approves is not False:
+            return settled
+        answer = None if approves is None else Resumed(approves)
+        return await adrive(self.pauses.admit(call, self.name, args, answer))
 
 
 async def _setting(setting: Any, *args: Any) -> bool:

@@ -8,8 +8,9 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_ai import ApprovalRequired, ModelRetry, RunContext
 from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.messages import ToolReturnPart
+from pydantic_ai.messages import ToolCallPart, ToolReturnPart
 from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 from pydantic_core import SchemaValidator, core_schema, to_json
 
@@ -33,20 +34,42 @@ class Guard(AbstractCapability[Any]):
     """
 
     task: Task
-    _pauses: Pauses = field(default_factory=Pauses, init=False, repr=False)
+    _pauses: Pauses = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self._pauses = Pauses(self.task)
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         return _Guarded(toolset, self.task, self._pauses)
+
+    async def after_tool_validate(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: dict[str, Any],
+    ) -> dict[str, Any]:
+        # Such a call pauses before it reaches its toolset, and that pause must ask for the gate too.
+        if tool_def.kind != "unapproved" or ctx.tool_call_approved:
+            return args
+        name, id = call.tool_name, call.tool_call_id
+        if (await adrive(self.task._check(name, args))).decision == "ask":
+            try:
+                self._pauses.suspend(id, name, args, await adrive(self.task._admit(name, args)))
+            except Denied:
+                pass  # It is decided again before it would run.
+            except Pending as pending:
+                raise _pause(self._pauses, id, pending) from None
+        return args
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         # A rejected call never reaches its toolset.
         for part in request_context.messages[-1].parts:
-            if not isinstance(part, ToolReturnPart) or part.outcome != "denied":
-                continue
-            if request := self._pauses.pop(part.tool_call_id, None):
-                await asyncio.to_thread(self.task._gate.reject, request)
+            if isinstance(part, ToolReturnPart) and part.outcome == "denied":
+                await asyncio.to_thread(self._pauses.reject, part.tool_call_id)
         return request_context
 
 
@@ -81,7 +104,6 @@ class _Guarded(WrapperToolset[Any]):
     ) -> Any:
         source = tool.source if isinstance(tool, _Tool) else tool
         call = ctx.tool_call_id or ""
-        self.pauses.pop(call, None)
 
         async def run() -> Any:
             return await self.wrapped.call_tool(
@@ -89,17 +111,26 @@ class _Guarded(WrapperToolset[Any]):
             )
 
         try:
-            resumed = Resumed(True) if ctx.tool_call_approved else None
-            permitted = await adrive(self.task._admit(name, tool_args, resumed))
-            return await adrive(permitted.run(run, {}, None))
+            if ctx.tool_call_approved:
+                permitted = await adrive(self.pauses.admit(call, name, tool_args, Resumed(True)))
+            else:
+                permitted = await adrive(self.task._admit(name, tool_args))
+            return await adrive(permitted.run(run, {}, None, (ApprovalRequired,)))
+        except ApprovalRequired:
+            self.pauses.suspend(call, name, tool_args, permitted)
+            raise
         except Denied as denied:
             return str(denied)
         except Pending as pending:
             if ctx.tool_call_approved:
                 return str(pending)
-            self.pauses.note(call, pending.id)
-            asked = {"request": pending.id, "reason": pending.reason, "approver": pending.approver}
-            raise ApprovalRequired(asked) from None
+            raise _pause(self.pauses, call, pending) from None
+
+
+def _pause(pauses: Pauses, call: str, pending: Pending) -> ApprovalRequired:
+    pauses.asked(call, pending.id)
+    asked = {"request": pending.id, "reason": pending.reason, "approver": pending.approver}
+    return ApprovalRequired(asked)
 
 
 async def _validated(tool: ToolsetTool[Any], args: dict[str, Any], ctx: RunContext[Any]) -> Any:

@@ -13,7 +13,7 @@ use secrecy::ExposeSecret;
 
 use crate::detach::detached;
 use crate::values::{Verdict, verdict};
-use crate::{Error, Gate, found};
+use crate::{Error, Gate, found, short_note};
 
 /// It may be closed from one thread while another is moving it on.
 #[pyclass(frozen)]
@@ -96,6 +96,17 @@ impl Attempt {
         })
     }
 
+    /// In place of `begin`, for a call that a person has rejected.
+    fn reject(&self, py: Python, note: Option<&Bound<PyString>>) -> PyResult<Verdict> {
+        let note = note.map(short_note);
+        self.with(py, |state| match state.take() {
+            State::New(task, tool, args) => {
+                Some(verdict(task.reject(&tool, args, note.as_deref())))
+            }
+            _ => None,
+        })
+    }
+
     /// `text` is the record as JSON or, if it `failed`, the cause.
     fn found(&self, py: Python, text: &Bound<PyString>, failed: bool) -> PyResult<Next> {
         let text = text.to_string_lossy();
@@ -115,9 +126,7 @@ impl Attempt {
 
     /// Answers for the user, and decides again.
     fn answer(&self, py: Python, approves: bool, note: Option<&Bound<PyString>>) -> PyResult<Next> {
-        let note = note.map(|note| {
-            note.to_string_lossy().chars().take(leastwise::approvals::MAX_NOTE_CHARS).collect()
-        });
+        let note = note.map(short_note);
         let answer = if approves { Answer::Approve } else { Answer::Reject { note } };
         self.advance(py, |state| {
             let hold = state.into_hold()?;

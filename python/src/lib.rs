@@ -98,9 +98,20 @@ impl Gate {
         Ok((redacted != text).then_some(redacted))
     }
 
+    fn has_secrets(&self, py: Python) -> PyResult<bool> {
+        detached(py, || !self.gate.secrets().is_empty())
+    }
+
+    /// As JSON, if it can be read.
+    fn request(&self, py: Python, id: &str) -> PyResult<Option<String>> {
+        let request = detached(py, || self.gate.approvals().get(&Answerer::Owner, id))?;
+        Ok(request.ok().and_then(|request| serde_json::to_string(&request).ok()))
+    }
+
     /// Nothing happens to a request that is settled, or is an approver's to answer.
-    fn reject(&self, py: Python, id: &str) -> PyResult<()> {
-        let answer = Answer::Reject { note: None };
+    #[pyo3(signature = (id, note=None))]
+    fn reject(&self, py: Python, id: &str, note: Option<&Bound<PyString>>) -> PyResult<()> {
+        let answer = Answer::Reject { note: note.map(short_note) };
         detached(py, || drop(self.gate.approvals().answer(&Answerer::Owner, id, answer)))
     }
 
@@ -157,6 +168,10 @@ impl Task {
         let (tool, args) = values::call(tool, args);
         Attempt::new(self.gate.clone(), Arc::clone(&self.task), tool, args)
     }
+}
+
+fn short_note(note: &Bound<PyString>) -> String {
+    note.to_string_lossy().chars().take(leastwise::approvals::MAX_NOTE_CHARS).collect()
 }
 
 /// A record as JSON text, or why it could not be fetched.

@@ -48,7 +48,7 @@ def functions(site):
         """Is outside the profile."""
         return "wiped"
 
-    return [pay, refund, echo, wipe]
+    return [pay, refund, echo, wipe, *site.more_tools]
 
 
 class OpenAI:
@@ -57,7 +57,7 @@ class OpenAI:
         self.agent = self.build()
 
     def build(self):
-        tools = map(agents.function_tool, functions(self.site))
+        tools = [agents.function_tool(it) if callable(it) else it for it in functions(self.site)]
         tools = leastwise.openai_agents.guard(self.site.task(), tools)
         return agents.Agent(name="clerk", model=self.model, tools=tools)
 

@@ -53,6 +53,7 @@ class Site:
         (root / "key.txt").write_text(KEY)
         self.gate = leastwise.Gate(self.policy, self.state)
         self.ran = []
+        self.more_tools = []
 
     def task(self, **options):
         return self.gate.task(**{"user": "ana", "tenant": "acme", "profile": "work"} | options)

@@ -1,9 +1,19 @@
+import agents
+import leastwise
 import pytest
 from agents.testing import assistant_message, function_call
-from agents_under_test import ALL, LangGraph, OpenAI, Pydantic
-from conftest import KEY
-from langgraph.types import Command
-from pydantic_ai import ToolApproved
+from agents_under_test import (
+    ALL,
+    AsyncLangChain,
+    AsyncLangGraph,
+    LangChain,
+    LangGraph,
+    OpenAI,
+    Pydantic,
+)
+from conftest import KEY, POLICY
+from langgraph.types import Command, interrupt
+from pydantic_ai import ApprovalRequired, ModelRetry, RunContext, Tool, ToolApproved
 
 
 @pytest.fixture(params=ALL, ids=lambda kind: kind.__name__)
@@ -13,6 +23,11 @@ def agent(request, site):
 
 def pay(amount):
     return "pay", {"amount": amount}
+
+
+def with_send(site, tool, labels):
+    site.more_tools.append(tool)
+    site.policy.write_text(POLICY.replace("{ confirm = true }", labels))
 
 
 def amounts(site):
@@ -56,6 +71,99 @@ def test_a_rejected_call_does_not_run(site, agent):
     [text] = agent.resume(False)
     assert "paid" not in text and not site.ran
     assert site.logged("status") == ["requested", "rejected"]
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+@pytest.mark.parametrize("meanwhile", ["the gate stops asking", "the queue approves"])
+def test_a_rejection_holds_whatever_happened_meanwhile(site, agent, meanwhile, restarted):
+    assert agent.start(pay(60)) is None
+    if meanwhile == "the queue approves":
+        site.command("approve", site.queue()[0]["id"])
+    else:
+        site.policy.write_text(POLICY.replace("ask_above = 50, ", ""))
+    [text] = agent.resume(False, restarted)
+    assert "paid" not in text and not site.ran
+    assert "allow" not in site.logged("decision")
+
+
+def test_identical_calls_each_run_on_their_own_approval(site, agent):
+    assert agent.start(pay(60), pay(60), pay(60)) is None
+    for _ in range(2 * isinstance(agent, LangGraph)):
+        assert agent.resume(True) is None
+    assert agent.resume(True) == ["paid 60 with [redacted]"] * 3
+    assert amounts(site) == [60] * 3 and not site.queue()
+
+
+@pytest.mark.parametrize("kind", [OpenAI, Pydantic])
+def test_a_pause_that_is_resumed_twice_runs_nothing_more(site, kind):
+    agent = kind(site)
+    agent.start(pay(51), pay(51))
+    paused = agent.result
+    agent.resume(True)
+    agent.result = paused
+    if kind is OpenAI:
+        agent.model.extend([[assistant_message("done")]])
+    agent.resume(True)
+    assert amounts(site) == [51, 51]
+
+
+@pytest.mark.parametrize("kind", [LangChain, AsyncLangChain, LangGraph, AsyncLangGraph])
+@pytest.mark.parametrize("confirm", ["false", "true"])
+def test_a_tool_that_interrupts_is_one_call(site, kind, confirm):
+    def send() -> str:
+        """Asks for a code."""
+        return f"sent with {interrupt('code?')}"
+
+    with_send(site, send, f'{{ confirm = {confirm}, limit = "1/day" }}')
+    agent = kind(site)
+    assert agent.start(("send", {})) is None
+    if confirm == "true":
+        assert agent.resume(True) is None
+    assert [pause.value for pause in agent.result["__interrupt__"]] == ["code?"]
+    assert agent.run(Command(resume="123")) == ["sent with 123"]
+    assert site.logged("decision").count("allow") == 1
+    assert site.logged("outcome") == ["succeeded"]
+
+
+@pytest.mark.parametrize("ending", ["approved", "rejected", "denied"])
+def test_a_tool_that_asks_for_approval_is_one_call(site, ending):
+    def send(ctx: RunContext) -> str:
+        if not ctx.tool_call_approved:
+            raise ApprovalRequired
+        return "sent"
+
+    with_send(site, send, '{ limit = "1/day" }')
+    agent = Pydantic(site)
+    assert agent.start(("send", {})) is None
+    if ending == "denied":
+        site.policy.write_text(POLICY.replace("{ confirm = true }", '{ args.to = "email" }'))
+    runs = ending == "approved"
+    assert (agent.resume(ending != "rejected") == ["sent"]) == runs
+    assert site.logged("outcome") == ["succeeded" if runs else "cancelled"]
+
+
+@pytest.mark.parametrize("kind", [OpenAI, Pydantic])
+@pytest.mark.parametrize("restarted", [False, True])
+def test_one_approval_serves_the_framework_and_the_gate(site, kind, restarted):
+    def send() -> str:
+        return "sent"
+
+    own = agents.function_tool(send, needs_approval=True)
+    site.more_tools.append(own if kind is OpenAI else Tool(send, requires_approval=True))
+    agent = kind(site)
+    assert agent.start(("send", {})) is None
+    assert agent.resume(True, restarted) == ["sent"]
+    assert site.logged("status") == ["requested", "approved", "spent"]
+
+
+def test_a_request_to_retry_loses_its_secret(site):
+    def send() -> str:
+        raise ModelRetry(f"401 for {leastwise.secret('key')}")
+
+    with_send(site, send, "{}")
+    agent = Pydantic(site)
+    agent.start(("send", {}))
+    assert "401 for [redacted]" in agent.result.all_messages()[2].parts[0].content
 
 
 def test_an_approval_in_the_queue_counts_once(site, agent):

@@ -316,3 +316,17 @@ def test_children_forked_amid_calls_share_one_budget_and_log(site):
     statuses = [os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) for child in children]
     assert sorted(statuses) == [0, 0, 0, 1, 1, 1]
     site.command("audit", "verify")
+
+
+def test_a_budget_outlasts_a_release_if_the_link_is_the_policy_file(site):
+    link = site.root / "linked.toml"
+
+    def deploy(release):
+        (site.root / release).mkdir()
+        (site.root / release / "policy.toml").write_text('tools.ping.limit = "1/day"')
+        link.unlink(missing_ok=True)
+        link.symlink_to(f"{release}/policy.toml")
+        return leastwise.Gate(link, site.state, root=site.root / release).task(user="ana")
+
+    deploy("v1").call("ping", {}, site.run)
+    assert denied(deploy("v2").call, "ping", {}, site.run).code == "budget"

@@ -248,12 +248,16 @@ fn full() -> Decision {
     Decision::deny(Code::QueueFull, reason)
 }
 
-fn rejection(row: &Row) -> Decision {
-    let reason = match Answered::of(row).note {
-        Some(note) => format!("a person rejected this call, and said: {}", visible(&note)),
+pub(super) fn rejected(note: Option<&str>) -> Decision {
+    let reason = match note {
+        Some(note) => format!("a person rejected this call, and said: {}", visible(note)),
         None => "a person rejected this call; do not send it again unchanged".into(),
     };
-    Decision::deny(Code::Rejected, reason).with_detail(format!(
+    Decision::deny(Code::Rejected, reason)
+}
+
+fn rejection(row: &Row) -> Decision {
+    rejected(Answered::of(row).note.as_deref()).with_detail(format!(
         "request {} stays rejected until {}",
         quote(&row.id),
         row.expires

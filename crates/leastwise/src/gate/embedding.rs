@@ -56,8 +56,17 @@ impl Gate {
 
     /// Records a deny for a call whose driver has failed.
     pub(crate) fn abandon(&self, call: &Call, reason: &str, cause: &str) -> Decision {
+        self.turn_down(call, Decision::deny(Code::Unavailable, reason).with_detail(cause))
+    }
+
+    /// Records a deny for a call that a person rejected outside the queue.
+    pub(crate) fn reject(&self, call: &Call, note: Option<&str>) -> Decision {
+        let note = note.map(|note| self.mask().text(note));
+        self.turn_down(call, super::admission::rejected(note.as_deref()))
+    }
+
+    fn turn_down(&self, call: &Call, decision: Decision) -> Decision {
         let policy = self.policy();
-        let decision = Decision::deny(Code::Unavailable, reason).with_detail(cause);
         let id = new_id();
         let event = DecisionEvent::new(&id, call, &decision, &policy, self.mask());
         let recorded = self.record("decision", &event, &policy);

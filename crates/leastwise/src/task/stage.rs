@@ -55,6 +55,15 @@ impl Task {
         }
     }
 
+    /// A person has rejected this call, whatever the policy would say of it now.
+    #[doc(hidden)]
+    pub fn reject(&self, tool: &str, args: Result<Json, String>, note: Option<&str>) -> Decision {
+        match self.to_call(tool, args) {
+            Ok(call) => self.gate.reject(&call, note),
+            Err(cause) => self.gate.refuse(&self.caller, Some(tool), &cause),
+        }
+    }
+
     /// The error is the first record for which `find` gave `None`.
     #[doc(hidden)]
     pub fn check_finding(
