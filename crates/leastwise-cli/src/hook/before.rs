@@ -56,7 +56,9 @@ impl Hook<'_> {
         let is_the_hosts = self.args.observe
             || self.event.is_planning()
             || LEFT_TO_THE_HOST.contains(&self.call.tool.as_str())
-            || self.call.args.get("dangerouslyDisableSandbox") == Some(&true.into());
+            || self.call.args.get("dangerouslyDisableSandbox") == Some(&true.into())
+            // A subagent in the cloud makes its calls where no hook sees them.
+            || self.call.args.get("isolation") == Some(&"remote".into());
         if is_the_hosts { Reply::Pass } else { Reply::Allow(None) }
     }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use leastwise_shell::{
-    Access, Change, Entry, Filter, Tree, patched_files, resolve, strip_components,
+    Access, Change, Entry, Filter, Tree, collapse, patched_files, resolve, strip_components,
 };
 use percent_encoding::percent_decode_str;
 use unicode_normalization::UnicodeNormalization;
@@ -20,6 +20,10 @@ impl Judge<'_> {
         }
         let writes = arg.roles.iter().any(|role| matches!(role, Role::Write | Role::Edit));
         let readings = self.readings(text, writes);
+        if arg.roles == [Role::Edit] && self.would_be_searched_for(text, &readings) {
+            let advice = "so Gemini CLI would edit any file that ends so; write the full path";
+            self.findings.reject(format!("{} is not in the working folder, {advice}", quote(text)));
+        }
         let mut real = None;
         for path in readings {
             let access = Access { path, written: text.clone(), follows_link: true, tree: None };
@@ -40,6 +44,17 @@ impl Judge<'_> {
         } else if !arg.roles.contains(&Role::Write) {
             self.sources.push(real);
         }
+    }
+
+    /// To Gemini CLI's `replace`, a missing `settings.json` may be `.gemini/settings.json`.
+    fn would_be_searched_for(&self, text: &str, readings: &[PathBuf]) -> bool {
+        let exists = |path: &PathBuf| {
+            let found = resolve(self.disk(), &collapse(path), true);
+            found.is_ok_and(|found| found.entry != Entry::Missing)
+        };
+        self.policy.layers.host == Some(Host::Gemini)
+            && !text.starts_with('/')
+            && !readings.iter().all(exists)
     }
 
     pub(super) fn working_folder(&mut self) {

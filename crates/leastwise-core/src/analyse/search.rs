@@ -1,6 +1,7 @@
 //! Arguments that pick files by a pattern, and text that holds links.
 
-use std::path::PathBuf;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 
 use leastwise_shell::{Access, Action, Context, Programs};
 
@@ -9,6 +10,7 @@ use crate::json::{Json, Object};
 use crate::text::quote;
 
 const WILDCARDS: [char; 6] = ['*', '?', '[', '{', '(', '\\'];
+const MAX_SPELLINGS: usize = 64;
 
 /// The options that a search's sibling arguments stand for, in each way that a tool reads them.
 pub(super) fn ripgrep_options(named: &[(String, String)], object: &Object) -> Vec<Vec<String>> {
@@ -94,7 +96,11 @@ impl Judge<'_> {
         if !rest.contains("**") && !rest.is_empty() {
             options.push(format!("--max-depth={}", rest.split('/').count()));
         }
-        for path in self.readings(if folder.is_empty() { "." } else { folder }, false) {
+        let mut folders = self.readings(if folder.is_empty() { "." } else { folder }, false);
+        if reads {
+            folders = folders.iter().flat_map(|folder| self.in_any_case(folder)).collect();
+        }
+        for path in folders {
             let access = Access { path, written: pattern.into(), follows_link: true, tree: None };
             if !reads {
                 self.access(&access, None);
@@ -105,6 +111,30 @@ impl Judge<'_> {
                 self.access(&Access { path: access.path.join(rest), ..access }, None);
             }
         }
+    }
+
+    /// `path`, then each other that exists and differs from it only in case.
+    fn in_any_case(&mut self, path: &Path) -> Vec<PathBuf> {
+        let base = if path.starts_with(&self.cwd) { self.cwd.clone() } else { "/".into() };
+        let rest = path.strip_prefix(&base).unwrap_or(path);
+        let (fold, mut found) = (|name: &OsStr| name.to_string_lossy().to_uppercase(), vec![base]);
+        for name in rest {
+            let alike = |folder: &PathBuf| {
+                let children = self.disk().list(folder).unwrap_or_default().into_iter();
+                let names = children.map(|(child, _)| child).chain(["..".into()]);
+                let alike = names.filter(|child| fold(child) == fold(name));
+                alike.map(|child| folder.join(child)).collect::<Vec<_>>()
+            };
+            found = found.iter().flat_map(alike).collect();
+            if found.len() > MAX_SPELLINGS {
+                let reason =
+                    "too many folders differ from a pattern's only in case; read each file";
+                self.findings.undetermined(reason.into());
+                found.clear();
+            }
+        }
+        found.retain(|other| other != path);
+        [vec![path.to_owned()], found].concat()
     }
 
     pub(super) fn links(&mut self, text: &str) {

@@ -65,6 +65,7 @@ fn claude_code_keeps_the_questions_that_are_its_own() {
     let (project, host) = (project(""), "claude-code");
     let events = [
         event(&project, host, "ExitPlanMode", json!({})),
+        event(&project, host, "Agent", json!({"prompt": "x", "isolation": "remote"})),
         event(&project, host, "Bash", json!({"command": "ls", "dangerouslyDisableSandbox": true})),
         with(shell(&project, host, "touch x"), json!({"permission_mode": "plan"})),
         json!({"hook_event_name": "SessionStart"}),
