@@ -7,12 +7,15 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::time::Duration;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use leastwise::{Gate, Permit};
 use leastwise_core::email::mailboxes;
 use leastwise_core::policy::{Relay, Security};
 use leastwise_core::text::{quote, visible};
 use lettre::address::Envelope;
-use lettre::message::{Mailbox, Mailboxes, SinglePart, header};
+use lettre::message::header::{self, ContentTransferEncoding, HeaderName, HeaderValue};
+use lettre::message::{Body, Mailbox, Mailboxes, SinglePart};
 use lettre::transport::smtp::authentication::Credentials as Login;
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
 use secrecy::ExposeSecret;
@@ -21,6 +24,10 @@ use super::{Failure, blocking, optional_text};
 use crate::credentials::Credentials;
 
 const MAX_RECIPIENTS: usize = 1000;
+/// A line of a mail holds 998 bytes.
+const MAX_PLAIN_SUBJECT_BYTES: usize = 900;
+/// Encoded, this fits the 76 bytes that RFC 2047 allows a line.
+const ENCODED_WORD_BYTES: usize = 39;
 /// For the whole conversation with the relay.
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
@@ -59,7 +66,7 @@ fn compose(permit: &Permit, for_outbox: bool) -> Result<Message, Failure> {
         .envelope(envelope(&from, to.iter().chain(&cc).chain(&bcc))?)
         .message_id(Some(format!("<{}@{}>", permit.id(), from.email.domain())))
         .from(from)
-        .subject(optional_text(permit, "subject")?.unwrap_or_default());
+        .raw_header(subject(optional_text(permit, "subject")?.unwrap_or_default()));
     if !to.is_empty() {
         builder = builder.header(header::To::from(Mailboxes::from(to)));
     }
@@ -73,7 +80,29 @@ fn compose(permit: &Permit, for_outbox: bool) -> Result<Message, Failure> {
     // follows for commands that name new recipients.
     let body = optional_text(permit, "body")?.unwrap_or_default();
     let body = body.replace("\r\n", "\n").replace('\r', "\n");
+    // The library would send a NUL as it is, which mail cannot carry.
+    let body = match body.contains('\0') {
+        true => Body::new_with_encoding(body, ContentTransferEncoding::Base64)
+            .map_err(|_| "the body cannot be encoded".to_owned())?,
+        false => Body::new(body),
+    };
     Ok(builder.singlepart(SinglePart::plain(body)).map_err(|error| error.to_string())?)
+}
+
+/// The library leaves ASCII words alone: one may be too long for a line, or be an encoded word,
+/// which a reader shows as other text than was judged.
+fn subject(text: &str) -> HeaderValue {
+    let name = HeaderName::new_from_ascii_str("Subject");
+    if text.len() <= MAX_PLAIN_SUBJECT_BYTES && !text.contains("=?") {
+        return HeaderValue::new(name, text.into());
+    }
+    let (mut words, mut rest) = (Vec::new(), text);
+    while !rest.is_empty() {
+        let (piece, after) = rest.split_at(rest.floor_char_boundary(ENCODED_WORD_BYTES));
+        words.push(format!("=?utf-8?b?{}?=", STANDARD.encode(piece)));
+        rest = after;
+    }
+    HeaderValue::dangerous_new_pre_encoded(name, text.into(), words.join("\r\n "))
 }
 
 fn envelope<'a>(
@@ -100,6 +129,10 @@ async fn send(relay: Relay, login: Option<Login>, message: Message) -> Result<()
     let transport = blocking(move || transport(&relay, login)).await?;
     let cause = match tokio::time::timeout(TIME_LIMIT, transport.send(message)).await {
         Ok(Ok(_)) => return Ok(()),
+        // The relay may have queued the mail before the connection broke.
+        Ok(Err(error)) if error.is_response() || error.to_string().starts_with("network") => {
+            format!("the relay broke off ({error}); the mail may or may not have been sent")
+        }
         Ok(Err(error)) => format!("the relay did not accept the mail: {error}"),
         Err(_) => format!(
             "the relay did not finish in {} seconds; the mail may or may not have been sent",

@@ -24,7 +24,7 @@ fn smtp(peer: &mut Peer, tls: Option<&Arc<ServerConfig>>) -> Option<()> {
             "RCPT TO:<slow@corp.example>" => Some(()),
             "DATA" => {
                 peer.send("354 go\r\n")?;
-                while peer.line()? != "." {}
+                while peer.line().filter(|line| line != "hang up")? != "." {}
                 peer.send("250 queued\r\n")
             }
             _ => peer.send("250 ok\r\n"),
@@ -121,6 +121,27 @@ async fn a_relay_that_stalls_runs_out_of_time() {
     let (server, project) = plain_relay();
     let sent = project.run(SendEmail, mail("slow@corp.example"));
     assert_fails(tokio::join!(sent, server.stall_at("RCPT")).0, "may or may not have been sent");
+}
+
+#[tokio::test]
+async fn a_relay_that_hangs_up_on_the_data_may_have_sent_it() {
+    let (_server, project) = plain_relay();
+    let mail = json!({ "to": "ana@corp.example", "body": "hang up" });
+    assert_fails(project.run(SendEmail, mail).await, "may or may not have been sent");
+}
+
+#[tokio::test]
+async fn what_mail_cannot_carry_or_would_reread_is_encoded() {
+    let (server, project) = plain_relay();
+    for subject in ["=?utf-8?q?a?=".into(), "é".repeat(600), "x".repeat(2000)] {
+        let mail = json!({ "to": "ana@corp.example", "subject": subject, "body": "a\0b" });
+        project.run(SendEmail, mail).await.unwrap();
+    }
+    let heard = server.heard();
+    assert!(heard.iter().all(|line| line.len() <= 76 && !line.contains('\0')), "{heard:#?}");
+    for line in ["Subject: =?utf-8?b?PT91dGYtOD9xP2E/PQ==?=", "YQBi"] {
+        assert!(heard.contains(&line.into()), "{line} is not in {heard:#?}");
+    }
 }
 
 fn login(variable: &str) -> String {
