@@ -14,6 +14,7 @@ use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::AbortHandle;
+use tokio_postgres::error::{DbError, Severity};
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config, Row};
 
@@ -40,7 +41,11 @@ pub(super) struct Postgres {
 
 impl Postgres {
     pub fn connect(database: &Database, secrets: &Secrets) -> Result<Self> {
-        let (config, tls) = configure(&fill(database, secrets)?)?;
+        Self::at(&fill(database, secrets)?)
+    }
+
+    fn at(url: &str) -> Result<Self> {
+        let (config, tls) = configure(url)?;
         let connecting = async move {
             let (client, connection) = config.connect(tls).await?;
             Ok::<_, tokio_postgres::Error>((client, tokio::spawn(connection).abort_handle()))
@@ -54,7 +59,9 @@ impl Postgres {
         work: impl Future<Output = std::result::Result<T, tokio_postgres::Error>> + Send + 'static,
     ) -> Result<T> {
         finish(work)?.map_err(|error| {
-            self.has_dropped = error.as_db_error().is_none_or(|error| error.severity() == "FATAL");
+            // Unlike `severity`, this is not in the server's language.
+            let severity = error.as_db_error().and_then(DbError::parsed_severity);
+            self.has_dropped = severity != Some(Severity::Error);
             fault(error)
         })
     }
@@ -202,5 +209,33 @@ impl Drop for Postgres {
                 driver.abort();
             });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::net::TcpListener;
+
+    use super::*;
+
+    #[test]
+    fn a_fatal_error_ends_the_connection_in_any_language() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("postgres://gate@{}/db?sslmode=disable", listener.local_addr().unwrap());
+        let server = std::thread::spawn(move || {
+            let (mut socket, _) = listener.accept().unwrap();
+            let fields = "SВАЖНО\0VFATAL\0C57P01\0Mshutting down\0\0".as_bytes();
+            let fatal = [b"E", &(fields.len() as u32 + 4).to_be_bytes()[..], fields].concat();
+            for reply in [&b"R\0\0\0\x08\0\0\0\0Z\0\0\0\x05I"[..], &fatal] {
+                assert!(socket.read(&mut [0; 512]).unwrap() > 0);
+                socket.write_all(reply).unwrap();
+            }
+            socket
+        });
+        let mut connection = Postgres::at(&url).unwrap();
+        assert!(connection.batch("BEGIN").unwrap_err().0.contains("shutting down"));
+        assert!(!connection.is_current());
+        server.join().unwrap();
     }
 }
