@@ -99,8 +99,16 @@ pub(super) async fn finish(
         return Err(refused("this login was not begun in this tab; start again"));
     }
     // RFC 9207.
-    if field("iss").is_some_and(|issuer| issuer != login.identity.issuer) {
-        return Err(refused("this login comes from another provider"));
+    let metadata = reach(&console, console.provider.metadata(&login.identity.issuer)).await?;
+    let always_named = metadata.get("authorization_response_iss_parameter_supported");
+    match field("iss") {
+        Some(issuer) if issuer != login.identity.issuer => {
+            return Err(refused("this login comes from another provider"));
+        }
+        None if always_named == Some(&Json::Bool(true)) => {
+            return Err(refused("this login does not name its provider"));
+        }
+        _ => {}
     }
     let Some(code) = field("code") else {
         let error = quote(&field("error").unwrap_or_default());
@@ -157,13 +165,17 @@ impl Provider {
     }
 
     async fn endpoint(&self, issuer: &str, name: &str) -> Result<Url, String> {
+        provider::endpoint(issuer, &self.metadata(issuer).await?, name)
+    }
+
+    async fn metadata(&self, issuer: &str) -> Result<Json, String> {
         let mut kept = self.metadata.lock().await;
         let fresh = kept.take().filter(|(of, _, at)| of == issuer && at.elapsed() < METADATA_LIFE);
         let (_, metadata, _) = kept.insert(match fresh {
             Some(fresh) => fresh,
             None => (issuer.into(), provider::metadata(issuer).await?, Instant::now()),
         });
-        provider::endpoint(issuer, metadata, name)
+        Ok(metadata.clone())
     }
 
     async fn redeem(&self, login: &Login, endpoint: Url, code: &str) -> Result<Json, String> {

@@ -17,6 +17,7 @@ use crate::outbound::{self, Reuse};
 
 const GRANT: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
 const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
+const JWT: &str = "urn:ietf:params:oauth:token-type:jwt";
 
 /// A token must outlast the request that it is sent with.
 const MARGIN: SignedDuration = SignedDuration::from_secs(30);
@@ -45,6 +46,9 @@ impl Credentials {
 
         let token = answer.get("access_token").and_then(Json::as_str);
         let value = clean(token.ok_or("the token endpoint sent no token")?.as_bytes())?;
+        if !is_bearer_access_token(&answer) {
+            return Err("the token endpoint sent something other than a bearer access token".into());
+        }
         if value.expose_secret() == subject {
             return Err("the token endpoint sent back the caller's own token".into());
         }
@@ -94,6 +98,14 @@ impl Credentials {
             None => Err(format!("the token endpoint answered {status}")),
         }
     }
+}
+
+/// The member `access_token` carries whatever was issued, even a refresh token. Some providers
+/// leave out the members that say which.
+fn is_bearer_access_token(answer: &Json) -> bool {
+    let said = |name| answer.get(name).and_then(Json::as_str);
+    said("issued_token_type").is_none_or(|kind| [ACCESS_TOKEN, JWT].contains(&kind))
+        && said("token_type").is_none_or(|kind| kind.eq_ignore_ascii_case("bearer"))
 }
 
 fn form(exchange: &TokenExchange, subject: &str) -> String {

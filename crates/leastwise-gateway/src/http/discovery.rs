@@ -21,6 +21,7 @@ pub(super) fn routes() -> Router<Arc<Front>> {
     Router::new()
         .route(RESOURCE, get(resource))
         .route(&format!("{RESOURCE}/mcp"), get(resource))
+        .route(&format!("{RESOURCE}/mcp/"), get(resource))
         .route(&format!("{RESOURCE}/mcp/{{profile}}"), get(resource))
         .route("/.well-known/authzen-configuration", get(decision_point))
         .route("/openapi.json", get(async || ([(CONTENT_TYPE, "application/json")], OPENAPI)))

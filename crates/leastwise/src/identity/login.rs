@@ -17,7 +17,9 @@ pub(super) fn person(
     let now = Timestamp::now();
     let client = &identity.console.as_ref().ok_or(Rejection::Audience)?.client_id;
     let signed = provider::signed(id_token, &["jwt"], std::slice::from_ref(client), keys)?;
-    if signed.get("azp").is_some_and(|party| party.as_str() != Some(client)) {
+    // A token for several audiences must say that it was issued to this one.
+    let parties = signed.get("azp").or(signed.get("aud")).map(Json::items).unwrap_or_default();
+    if parties.is_empty() || parties.iter().any(|party| party.as_str() != Some(client)) {
         return Err(Rejection::Audience);
     }
     if signed.get("nonce").and_then(Json::as_str) != Some(nonce) {

@@ -171,6 +171,7 @@ fn a_provider_logs_in_only_with_an_id_token_for_this_very_login() {
     for name in ["authorization", "token"] {
         metadata[format!("{name}_endpoint")] = format!("{}/{name}", provider.issuer).into();
     }
+    metadata["authorization_response_iss_parameter_supported"] = true.into();
     provider.page(DISCOVERY, "200 OK", metadata);
     let gate = Serving::new(&provider.policy("own_tokens = false\nconsole.client_id = 'web'"));
     let begun = Session::none().post(&gate.address, "/login/provider", json!({})).ok();
@@ -186,9 +187,11 @@ fn a_provider_logs_in_only_with_an_id_token_for_this_very_login() {
         claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
         key.sign(&claims)
     };
-    let (good, query) = (id_token(&key, json!({})), format!("code=c&state={}", asked["state"]));
+    let (good, unnamed) = (id_token(&key, json!({})), format!("code=c&state={}", asked["state"]));
+    let query = format!("{unnamed}&iss={}", provider.issuer);
+    finish(good.clone(), &unnamed).expect(401, "does not name its provider");
     finish(good.clone(), "code=c&state=other").expect(401, "not begun in this tab");
-    finish(good.clone(), &format!("{query}&iss=https://other.example"))
+    finish(good.clone(), &format!("{unnamed}&iss=https://other.example"))
         .expect(401, "another provider");
     finish(good.clone(), &query.replace("code=c", "error=access_denied"))
         .expect(401, "access_denied");
@@ -197,12 +200,14 @@ fn a_provider_logs_in_only_with_an_id_token_for_this_very_login() {
     let faults = [
         (json!({"nonce": "other"}), "nonce"),
         (json!({"azp": "agent"}), "another audience"),
+        (json!({"aud": ["web", "agent"]}), "another audience"),
         (json!({"iss": "https://other.example"}), "another issuer"),
         (json!({"exp": 1}), "expired"),
     ];
     for (changes, words) in faults {
         finish(id_token(&key, changes), &query).expect(401, words);
     }
+    finish(id_token(&key, json!({"aud": ["web", "api"], "azp": "web"})), &query).ok();
     Session::of(&finish(good, &query)).get(&gate.address, "/").expect(200, ">ana<");
     present(&gate.address, &gate.link(ANA)).expect(401, "with its identity provider");
 }

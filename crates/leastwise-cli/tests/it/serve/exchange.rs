@@ -153,6 +153,13 @@ fn a_failed_exchange_sends_nothing_to_the_api_and_shows_no_token() {
         (&moved, "", "answered 307"),
         ("200 OK", "<html>@", "sent no token"),
         ("200 OK", r#"{"access_token":"@"}"#, "the caller's own token"),
+        ("200 OK", r#"{"access_token":"other-token","token_type":"N_A"}"#, "other than a bearer"),
+        (
+            "200 OK",
+            r#"{"access_token":"other-token",
+                "issued_token_type":"urn:ietf:params:oauth:token-type:refresh_token"}"#,
+            "other than a bearer",
+        ),
     ];
     for (status, body, cause) in faults {
         let status = status.to_owned();

@@ -242,7 +242,8 @@ fn metadata_names_the_provider_and_the_scopes_that_a_profile_needs() {
     let all = json!(["read", "write"]);
     let paths = [
         ("", all.clone()),
-        ("/mcp", all),
+        ("/mcp", all.clone()),
+        ("/mcp/", all),
         ("/mcp/reader", json!(["read"])),
         ("/mcp/writer", json!(["write"])),
     ];
