@@ -8,8 +8,10 @@ use super::raw::Members;
 /// The revision with no handshake: each request says what it speaks.
 pub const MODERN: &str = "2026-07-28";
 pub const NEWEST_LEGACY: &str = "2025-11-25";
+/// The last revision whose requests over HTTP do not name it.
+pub const UNNAMED: &str = "2025-03-26";
 /// The revisions that open with `initialize`. Revisions are dates, so they compare as text.
-pub const LEGACY: [&str; 4] = [NEWEST_LEGACY, "2025-06-18", "2025-03-26", "2024-11-05"];
+pub const LEGACY: [&str; 4] = [NEWEST_LEGACY, "2025-06-18", UNNAMED, "2024-11-05"];
 
 pub const ELICIT: &str = "elicitation/create";
 pub const UPDATED: &str = "notifications/resources/updated";
@@ -34,6 +36,7 @@ pub mod code {
     pub const MISSING_CAPABILITY: i64 = -32021;
     pub const UNSUPPORTED_VERSION: i64 = -32022;
     pub const LEGACY_NO_RESOURCE: i64 = -32002;
+    pub const LEGACY_URL_NEEDED: i64 = -32042;
 }
 
 /// A response's `result`, or its `error`.

@@ -142,7 +142,13 @@ impl Fixture {
             "resources/read" => {
                 json!({ "contents": [{ "uri": params["uri"], "text": self.revision }] })
             }
-            "resources/subscribe" => json!({}),
+            "resources/subscribe" => {
+                if env::var("FIXTURE").unwrap().contains("eager") {
+                    notify("notifications/resources/updated", json!({ "uri": params["uri"] }));
+                    thread::sleep(Duration::from_millis(200));
+                }
+                json!({})
+            }
             "completion/complete" => json!({ "completion": { "values": [params["ref"]["name"]] } }),
             "prompts/list" => json!({ "prompts": [{ "name": "greet" }, { "name": "hidden" }] }),
             "prompts/get" => json!({ "messages": [], "description": line }),

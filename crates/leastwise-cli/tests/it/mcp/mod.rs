@@ -15,3 +15,4 @@ mod relaying;
 pub mod remote;
 mod schemas;
 mod secrets;
+mod specification;

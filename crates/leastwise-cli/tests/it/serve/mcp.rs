@@ -111,6 +111,22 @@ fn a_header_that_disagrees_with_the_body_runs_nothing() {
 }
 
 #[test]
+fn an_unknown_revision_is_refused_on_every_request_and_none_means_2025_03_26() {
+    let gate = Serving::new(&open_server("a", LEGACY, ""));
+    let (ana, unknown) = (User::new(&gate, LEGACY, ""), [("MCP-Protocol-Version", "1999-01-01")]);
+    for verb in ["POST", "GET", "DELETE"] {
+        let message = json!({ "method": "notifications/initialized" });
+        ana.send(verb, &unknown, message).answer().expect(400, "unsupported");
+    }
+    let result = json!({ "content": [{ "type": "resource_link", "uri": "doc://a" }] });
+    let params = tool("reply", json!({ "result": result.to_string() }));
+    let call = json!({ "id": 1, "method": "tools/call", "params": params });
+    let kind = |user: &User| user.post(call.clone()).ok()["result"]["content"][0]["type"].clone();
+    assert_eq!(kind(&ana), "resource_link");
+    assert_eq!(kind(&User { session: None, ..ana }), "text");
+}
+
+#[test]
 fn what_cannot_be_read_is_refused_and_recorded() {
     let gate = Serving::new(&open_server("a", LEGACY, ""));
     let post = |body: &str| gate.post("/mcp", &gate.token(""), body);

@@ -1,6 +1,6 @@
 //! One client's requests in flight and its subscriptions, whatever carries its messages.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use leastwise::Caller;
@@ -13,6 +13,7 @@ use super::decode::{self, Answer, Ask, Hop, Message, Unreadable};
 use super::encode::{self, Subject, on_subscription};
 use super::flight::{Canceller, Departure, Event, Flights};
 use super::legacy::Legacy;
+use super::lock;
 use super::watches::Watches;
 use crate::mcp::lines::Line;
 use crate::mcp::protocol::{self, Feature, MODERN, NEWEST_LEGACY, Reply, code};
@@ -217,8 +218,20 @@ impl Conversation {
         let carried = self.relay.features().await;
         wanted.retain(|feature| carried.contains(feature));
         let (watches, base) = (Watches::default(), on_subscription(&id));
-        let uris = watches.add_all(&self.relay, &self.caller, uris, &base, self.deliverer()).await;
-        self.send(encode::acknowledgement(&id, &wanted, &uris)).await;
+        // No update may come before the acknowledgement.
+        let is_acknowledged = Arc::new(Mutex::new(false));
+        let (may_deliver, deliver) = (Arc::clone(&is_acknowledged), self.deliverer());
+        let deliver = move |note| {
+            if *lock(&may_deliver) {
+                deliver(note);
+            }
+        };
+        let uris = watches.add_all(&self.relay, &self.caller, uris, &base, deliver).await;
+        if let Ok(slot) = self.outbox.reserve().await {
+            let mut is_acknowledged = lock(&is_acknowledged);
+            slot.send(encode::acknowledgement(&id, &wanted, &uris));
+            *is_acknowledged = true;
+        }
         self.subscriptions.push((id, wanted, watches));
     }
 

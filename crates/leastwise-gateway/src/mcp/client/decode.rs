@@ -228,7 +228,12 @@ fn era(method: &str, params: &Object, meta: &Object) -> Result<bool, Members> {
     match meta.get(meta::VERSION).and_then(Json::as_str) {
         _ if method == "initialize" && params.get("protocolVersion").is_some() => Ok(false),
         Some(MODERN) => match meta.get(meta::CAPABILITIES) {
-            Some(Json::Object(_)) => Ok(true),
+            Some(Json::Object(_)) => match meta.get(meta::LOG_LEVEL) {
+                Some(name) if *name != Json::Null && level(Some(name)).is_none() => {
+                    Err(protocol::error(code::INVALID_PARAMS, "unknown log level"))
+                }
+                _ => Ok(true),
+            },
             _ => Err(lacks(meta::CAPABILITIES)),
         },
         Some(version) if LEGACY.contains(&version) && !needs_envelope => Ok(false),

@@ -123,10 +123,15 @@ pub fn reply(reply: Reply, subject: Subject, version: &str) -> Reply {
             Subject::Tool => legacy_result(result, version),
             _ => result,
         }),
-        (Err(error), true) if error.get("code") == Some(code::LEGACY_NO_RESOURCE) => {
-            Err(error.with("code", code::INVALID_PARAMS))
-        }
-        (Err(error), _) => Err(error),
+        (Err(error), modern) => Err(match error.get("code") {
+            Some(code::LEGACY_NO_RESOURCE) if modern => error.with("code", code::INVALID_PARAMS),
+            Some(code::LEGACY_URL_NEEDED) if modern => error.with("code", code::INTERNAL),
+            // These are about the gateway's request, and a client would take them for its own.
+            Some(code::HEADER_MISMATCH | code::UNSUPPORTED_VERSION) => {
+                error.with("code", code::INTERNAL)
+            }
+            _ => error,
+        }),
     }
 }
 

@@ -29,7 +29,7 @@ impl Relay {
         let lineup = self.fleet.lock().await.lineup().serving(caller);
         let marked = lineup.servers().find_map(|(server, upstream)| {
             let (own, tools) = (tool.strip_prefix(&server.prefix)?, upstream.tools()?);
-            let mirrors = mirrors(&tools.iter().find(|tool| tool.key == own)?.definition)?;
+            let mirrors = mirrors(&tools.iter().find(|tool| tool.key == own)?.definition).ok()?;
             lineup.policy.offer(caller, Some(&server.name), tool).map(|_| mirrors)
         });
         marked.unwrap_or_default()

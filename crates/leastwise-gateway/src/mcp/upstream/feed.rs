@@ -56,9 +56,15 @@ impl Feed {
         Ok(Ok(Self { interest, updates }))
     }
 
+    /// An update may name a part of the resource.
     pub async fn updated(&mut self) {
+        let own = self.interest.uri.as_str();
+        let is_part =
+            |rest: &str| rest.is_empty() || own.ends_with('/') || rest.starts_with(['/', '?', '#']);
         // An error means that some were missed.
-        while self.updates.recv().await.is_ok_and(|uri| uri != self.interest.uri) {}
+        while self.updates.recv().await.is_ok_and(|uri| !uri.strip_prefix(own).is_some_and(is_part))
+        {
+        }
     }
 
     pub fn is_open(&self) -> bool {

@@ -12,6 +12,7 @@ use leastwise_core::text::quote;
 use super::asides;
 use super::entry::Entry;
 use super::feed::Interests;
+use super::http::mirrors;
 use super::peer::{Fault, Peer, set_meta};
 use super::stdio::MAX_MESSAGE_BYTES;
 use crate::mcp::audience::Abilities;
@@ -180,8 +181,16 @@ impl Session {
     }
 
     pub async fn tools(&self) -> Result<Vec<Entry>, Fault> {
-        let tools = self.whole_list(List::TOOLS).await?;
-        self.peer.link.iter().for_each(|link| link.learn(&tools));
+        let mut tools = self.whole_list(List::TOOLS).await?;
+        if let Some(link) = self.peer.link.as_ref().filter(|_| self.modern) {
+            tools.retain(|tool| {
+                let Err(fault) = mirrors(&tool.definition) else { return true };
+                let name = quote(&tool.key);
+                self.peer.voice().say(&format!("{name} is left out: an `x-mcp-header` {fault}"));
+                false
+            });
+            link.learn(&tools);
+        }
         Ok(tools)
     }
 

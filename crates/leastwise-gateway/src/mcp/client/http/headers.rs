@@ -31,6 +31,10 @@ pub fn legacy_version(headers: &HeaderMap) -> Option<&'static str> {
     LEGACY.into_iter().find(|known| named == known)
 }
 
+pub fn names_unknown_version(headers: &HeaderMap) -> bool {
+    headers.get(VERSION).is_some_and(|named| named != MODERN) && legacy_version(headers).is_none()
+}
+
 /// A modern request needs each header. In a legacy one, those that are there must be right.
 pub fn check(headers: &HeaderMap, method: &str, modern: bool, ask: &Ask) -> Result<(), Members> {
     let version = single(headers, VERSION)?;

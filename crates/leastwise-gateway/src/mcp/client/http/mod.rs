@@ -128,6 +128,9 @@ impl Visit {
 
     /// The session that the request names, if it names one.
     fn session(&self, front: &Front) -> Result<Option<Arc<Session>>, Problem> {
+        if headers::names_unknown_version(&self.headers) {
+            return Err(Problem::bad_request("MCP-Protocol-Version names an unsupported revision"));
+        }
         let Some(id) = self.headers.get(headers::SESSION) else { return Ok(None) };
         let found = front.mcp.sessions.find(id.to_str().unwrap_or_default(), &self.asker.caller);
         let cause = "there is no such session; initialize again";

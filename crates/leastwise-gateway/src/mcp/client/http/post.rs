@@ -19,7 +19,7 @@ use crate::mcp::client::flight::{Departure, Event, Flight};
 use crate::mcp::client::legacy::Legacy;
 use crate::mcp::client::unguessable;
 use crate::mcp::lines::Line;
-use crate::mcp::protocol::{self, MODERN, NEWEST_LEGACY, Reply, code};
+use crate::mcp::protocol::{self, MODERN, Reply, UNNAMED, code};
 use crate::mcp::raw::Members;
 use crate::mcp::request::{Action, Turn};
 use crate::mcp::salvage::Label;
@@ -183,7 +183,7 @@ impl Post {
         let version = match &self.session {
             _ if self.modern => MODERN,
             Some(session) => session.legacy.version,
-            None => headers::legacy_version(headers).unwrap_or(NEWEST_LEGACY),
+            None => headers::legacy_version(headers).unwrap_or(UNNAMED),
         };
         let (id, caller) = (self.id.clone(), asker.caller.clone());
         let legacy = self.session.as_ref().map(|session| Arc::clone(&session.legacy));

@@ -18,8 +18,10 @@ pub struct Events {
     pub retry: Option<Duration>,
     limit: usize,
     line: Vec<u8>,
+    is_first_line: bool,
     after_return: bool,
     data: Vec<u8>,
+    /// What `last_id` becomes once the event is whole.
     id: Option<HeaderValue>,
     is_message: bool,
     ready: VecDeque<Vec<u8>>,
@@ -32,6 +34,7 @@ impl Events {
             retry: None,
             limit,
             line: Vec::new(),
+            is_first_line: true,
             after_return: false,
             data: Vec::new(),
             id: None,
@@ -42,7 +45,8 @@ impl Events {
 
     /// Drops an event that was cut off.
     pub fn restart(&mut self) {
-        *self = Self { last_id: self.last_id.take(), retry: self.retry, ..Self::new(self.limit) };
+        let (id, last_id) = (self.last_id.clone(), self.last_id.take());
+        *self = Self { id, last_id, retry: self.retry, ..Self::new(self.limit) };
     }
 
     pub fn feed(&mut self, chunk: &[u8]) -> Result<(), Oversized> {
@@ -56,7 +60,8 @@ impl Events {
                 [text @ .., b'\r' | b'\n'] => {
                     self.line.extend_from_slice(text);
                     let line = std::mem::take(&mut self.line);
-                    self.read(line.strip_prefix(BOM).unwrap_or(&line));
+                    let is_first = std::mem::take(&mut self.is_first_line);
+                    self.read(line.strip_prefix(BOM).filter(|_| is_first).unwrap_or(&line));
                 }
                 _ => self.line.extend_from_slice(piece),
             }
@@ -82,8 +87,10 @@ impl Events {
                 self.data.push(b'\n');
             }
             b"event" => self.is_message = matches!(value, b"" | b"message"),
-            b"id" => self.id = HeaderValue::from_bytes(value).ok().filter(|id| !id.is_empty()),
-            b"retry" => {
+            b"id" if !value.contains(&0) => {
+                self.id = HeaderValue::from_bytes(value).ok().filter(|id| !id.is_empty());
+            }
+            b"retry" if value.iter().all(u8::is_ascii_digit) => {
                 let millis = String::from_utf8_lossy(value).parse().ok();
                 self.retry = millis.map(Duration::from_millis).or(self.retry);
             }
@@ -92,7 +99,7 @@ impl Events {
     }
 
     fn dispatch(&mut self) {
-        self.last_id = self.id.take().or(self.last_id.take());
+        self.last_id.clone_from(&self.id);
         let data = std::mem::take(&mut self.data);
         if std::mem::replace(&mut self.is_message, true) && !data.trim_ascii().is_empty() {
             self.ready.push_back(data);
@@ -119,6 +126,32 @@ mod tests {
                 assert_eq!(events.retry, Some(Duration::from_millis(20)));
             }
         }
+    }
+
+    fn after(stream: &str) -> Events {
+        let mut events = Events::new(100);
+        events.feed(stream.as_bytes()).unwrap();
+        events
+    }
+
+    #[test]
+    fn an_empty_id_clears_the_last_and_one_with_a_nul_is_ignored() {
+        assert_eq!(after("id: 7\n\nid:\n\n").last_id, None);
+        assert_eq!(after("id: 7\nid: \0\n\n").last_id.unwrap(), "7");
+        let mut resumed = after("id: 7\n\nid: 8\n");
+        resumed.restart();
+        resumed.feed(b"data: a\n\n").unwrap();
+        assert_eq!(resumed.last_id.unwrap(), "7");
+    }
+
+    #[test]
+    fn only_the_stream_may_start_with_a_byte_order_mark() {
+        assert_eq!(after("\n\u{feff}data: a\n\n").next(), None);
+    }
+
+    #[test]
+    fn a_retry_is_only_digits() {
+        assert_eq!(after("retry: +5\n").retry, None);
     }
 
     #[test]

@@ -28,9 +28,8 @@ pub type Mirror = (Vec<String>, HeaderName);
 
 impl Mirrors {
     pub fn of(tools: &[Entry]) -> Self {
-        let marked =
-            tools.iter().filter_map(|tool| Some((tool.key.clone(), mirrors(&tool.definition)?)));
-        Self(marked.collect())
+        let marks = |tool: &Entry| Some((tool.key.clone(), mirrors(&tool.definition).ok()?));
+        Self(tools.iter().filter_map(marks).filter(|(_, marks)| !marks.is_empty()).collect())
     }
 
     pub fn labels(&self, method: &str, params: &Object) -> HeaderMap {
@@ -54,9 +53,8 @@ impl Mirrors {
         {
             match path.iter().fold(params.get("arguments"), |value, key| value?.get(key)) {
                 Some(Json::String(text)) => add(header.clone(), text),
-                Some(value @ (Json::Number(_) | Json::Bool(_))) => {
-                    add(header.clone(), &value.to_string());
-                }
+                Some(Json::Number(number)) => add(header.clone(), &decimal(number.as_str())),
+                Some(Json::Bool(flag)) => add(header.clone(), &flag.to_string()),
                 _ => {}
             }
         }
@@ -64,27 +62,64 @@ impl Mirrors {
     }
 }
 
-/// `None` if the tool's schema marks no argument.
-pub fn mirrors(tool: &Members) -> Option<Vec<Mirror>> {
-    let schema = tool.text("inputSchema").filter(|text| text.contains(MARK))?;
+/// The arguments that the tool's schema marks. An error says which of MCP's rules a mark breaks.
+pub fn mirrors(tool: &Members) -> Result<Vec<Mirror>, &'static str> {
     let mut mirrors = Vec::new();
-    collect(&Json::parse(schema).ok()?, &mut Vec::new(), &mut mirrors);
-    Some(mirrors)
+    if let Some(schema) = tool.text("inputSchema").filter(|text| text.contains(MARK)) {
+        let schema = Json::parse(schema).map_err(|_| "is in a schema that cannot be read")?;
+        collect(&schema, Some(&[]), &mut mirrors)?;
+    }
+    Ok(mirrors)
 }
 
-fn collect(schema: &Json, path: &mut Vec<String>, mirrors: &mut Vec<Mirror>) {
-    if let Some(name) = schema.get(MARK).and_then(Json::as_str)
-        && let Ok(header) = HeaderName::try_from(format!("mcp-param-{name}"))
-        && mirrors.len() < MAX_MIRRORS
-    {
-        mirrors.push((path.clone(), header));
+/// `path` is `None` beneath any keyword other than `properties`.
+fn collect(
+    schema: &Json,
+    path: Option<&[String]>,
+    mirrors: &mut Vec<Mirror>,
+) -> Result<(), &'static str> {
+    for (keyword, value) in schema.as_object().into_iter().flat_map(Object::iter) {
+        match keyword {
+            MARK => {
+                let path = path.filter(|path| !path.is_empty()).ok_or("is not on a property")?;
+                mirrors.push((path.into(), header_for(schema, value, mirrors)?));
+            }
+            "const" | "default" | "enum" | "examples" => {}
+            "properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions" => {
+                for (key, inner) in value.as_object().into_iter().flat_map(Object::iter) {
+                    let path = path.filter(|_| keyword == "properties");
+                    let path = path.map(|path| [path, &[key.into()]].concat());
+                    collect(inner, path.as_deref(), mirrors)?;
+                }
+            }
+            _ => value.items().iter().try_for_each(|inner| collect(inner, None, mirrors))?,
+        }
     }
-    let properties = schema.get("properties").and_then(Json::as_object);
-    for (key, property) in properties.into_iter().flat_map(Object::iter) {
-        path.push(key.into());
-        collect(property, path, mirrors);
-        path.pop();
+    Ok(())
+}
+
+fn header_for(property: &Json, name: &Json, taken: &[Mirror]) -> Result<HeaderName, &'static str> {
+    let name = name.as_str().filter(|name| !name.is_empty());
+    let header = name.and_then(|name| HeaderName::try_from(format!("mcp-param-{name}")).ok());
+    let header = header.ok_or("is not a header's name")?;
+    let is_primitive =
+        |kind: &Json| matches!(kind.as_str(), Some("string" | "integer" | "boolean" | "null"));
+    if !property.get("type").is_none_or(|kinds| kinds.items().iter().all(is_primitive)) {
+        Err("is on something other than a string, an integer or a boolean")
+    } else if taken.iter().any(|(_, other)| *other == header) {
+        Err("repeats another")
+    } else if taken.len() == MAX_MIRRORS {
+        Err("is one of too many")
+    } else {
+        Ok(header)
     }
+}
+
+/// JSON may spell an integer as `7.0` or `7e0`, and a header may not.
+fn decimal(number: &str) -> String {
+    let is_safe_integer = |value: &f64| value.fract() == 0.0 && value.abs() < 2_f64.powi(53);
+    let value = number.parse().ok().filter(is_safe_integer);
+    value.map_or_else(|| number.into(), |value| (value as i64).to_string())
 }
 
 /// Text that a header would alter, or that looks encoded already, travels as base64.

@@ -66,7 +66,7 @@ pub async fn carry(
 
 /// Keeps a stream open: the answer to `request`, or else a legacy server's own.
 async fn listen(link: Arc<Link>, peer: Arc<Peer>, request: Option<Members>) {
-    let (mut pause, mut has_opened) = (FIRST_PAUSE, false);
+    let (mut pause, mut has_opened, mut retry) = (FIRST_PAUSE, false, Duration::ZERO);
     loop {
         let opening = match &request {
             Some(request) => {
@@ -87,6 +87,7 @@ async fn listen(link: Arc<Link>, peer: Arc<Peer>, request: Option<Members>) {
                         peer.receive(message, size);
                     }
                 }
+                retry = stream.events.retry.unwrap_or(retry);
                 if opened.elapsed() > pause {
                     pause = FIRST_PAUSE;
                 }
@@ -102,7 +103,7 @@ async fn listen(link: Arc<Link>, peer: Arc<Peer>, request: Option<Members>) {
             },
             Err(_) => {}
         }
-        sleep(pause).await;
+        sleep(pause.max(retry)).await;
         pause = (pause * 2).min(MAX_PAUSE);
     }
 }
