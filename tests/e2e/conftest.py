@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from mcp import Client, StdioServerParameters
+from rig import Rig
 
 HERE = Path(__file__).parent
 BINARY = os.environ.get("LEASTWISE_BIN", str(HERE / "../../target/debug/leastwise"))
@@ -128,3 +129,9 @@ def project(tmp_path):
 @pytest.fixture(params=CLIENTS)
 def client(request):
     return request.param
+
+
+@pytest.fixture
+def rig(tmp_path):
+    with Rig(BINARY, tmp_path) as rig:
+        yield rig
