@@ -194,7 +194,7 @@ impl Status {
         }
     }
 
-    /// Expiry is never written down, so it needs no process to be running.
+    /// Expiry need not be written down, so it needs no process to be running.
     pub(crate) fn at(self, expires: Timestamp, now: Timestamp) -> Self {
         match self {
             Self::Pending | Self::Approved if expires <= now => Self::Expired,

@@ -66,10 +66,11 @@ pub(super) fn charge(sql: &mut dyn Sql, counters: &[Counter], now: Timestamp) ->
         let window = charge.budget.window;
         let mut until = now.checked_add(window).unwrap_or(Timestamp::MAX);
         let (mut since, mut amount) = (now, charge.amount);
+        // A row from a clock that was ahead would make this charge last as long as itself.
         let recent = "SELECT since, until, amount FROM leastwise_charges
-            WHERE counter = $1 AND since > $2 ORDER BY since LIMIT 1";
+            WHERE counter = $1 AND since > $2 AND since <= $3 ORDER BY since LIMIT 1";
         let slot = now.checked_sub(window / SLOTS).unwrap_or(Timestamp::MIN);
-        if let Some(mut row) = sql.query(recent, values![key, slot])?.pop() {
+        if let Some(mut row) = sql.query(recent, values![key, slot, now])?.pop() {
             (since, until) = (row.time()?, until.max(row.time()?));
             amount = amount.plus(row.parsed()?);
         }

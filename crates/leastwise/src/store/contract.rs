@@ -91,6 +91,8 @@ fn requests_and_answers_lapse(store: &Store) {
     assert!(is_new(apply(store, "a3", 100)), "an expired request no longer counts to the cap");
     assert_eq!(answer(store, "a3", Status::Approved, 150), Status::Pending);
     assert!(is_new(apply(store, "a4", 160)), "an approval lapses unspent");
+    let replaced = store.request("a3", at(155)).unwrap().unwrap();
+    assert_eq!(replaced.status, Status::Expired, "a clock that is set back does not revive it");
     assert_eq!(answer(store, "a4", Status::Rejected, 170), Status::Pending);
     assert!(matches!(apply(store, "a5", 179), Admission::Rejected(_)));
     assert!(is_new(apply(store, "a6", 180)));
@@ -161,6 +163,11 @@ fn letters_come_once_and_in_order_unless_they_lapse(store: &Store) {
     assert_eq!(rows(store, "letters"), 0);
 }
 
+fn a_charge_from_the_future_prolongs_no_other(store: &Store) {
+    let runs = |second| matches!(admit(store, "2/minute", second), Admission::Run(..));
+    assert_eq!([HOUR, 0, 1, 60].map(runs), [true, true, false, true]);
+}
+
 fn keep_the_contract(open: impl Fn() -> Store) {
     let store = open();
     windows_slide(&store);
@@ -173,6 +180,7 @@ fn keep_the_contract(open: impl Fn() -> Store) {
     the_first_key_stays_until_it_is_discarded(&store);
     a_failed_edit_keeps_a_sheet_as_it_was(&store);
     letters_come_once_and_in_order_unless_they_lapse(&store);
+    a_charge_from_the_future_prolongs_no_other(&store);
 
     store.write("", |sql| sql.set_version(99)).unwrap();
     for refusal in [open().pending("", at(0)).unwrap_err(), open().prune(at(0)).unwrap_err()] {

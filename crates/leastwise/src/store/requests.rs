@@ -226,6 +226,12 @@ fn open(
     if count as u64 >= *most_pending || bytes.saturating_add(size) > MAX_PENDING_BYTES {
         return Ok(Admission::QueueFull);
     }
+    // If the clock were set back, a lapsed approval would otherwise count beside the new one.
+    sql.query(
+        "UPDATE leastwise_requests SET status = 'expired'
+         WHERE digest = $1 AND status IN ('pending', 'approved')",
+        values![digest],
+    )?;
     let expires = after(now, *lasts);
     sql.query(
         "INSERT INTO leastwise_requests
