@@ -73,7 +73,8 @@ where
     }
     let mut bytes = Vec::new();
     while let Some(frame) = body.frame().await {
-        let chunk = frame.map_err(cause)?.into_data().unwrap_or_default();
+        let frame = frame.map_err(|error| format!("it broke off ({})", cause(error)))?;
+        let chunk = frame.into_data().unwrap_or_default();
         if bytes.len() + chunk.len() > limit {
             return Err(too_large());
         }

@@ -16,11 +16,17 @@ pub enum Line {
 pub struct Lines<R> {
     reader: BufReader<R>,
     limit: usize,
+    has_ended: bool,
 }
 
 impl<R: AsyncRead + Unpin> Lines<R> {
     pub fn new(reader: R, limit: usize) -> Self {
-        Self { reader: BufReader::with_capacity(BUFFER_BYTES, reader), limit }
+        Self { reader: BufReader::with_capacity(BUFFER_BYTES, reader), limit, has_ended: false }
+    }
+
+    /// Whether the stream ended in the last line, which may then be only a part of one.
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
     }
 
     /// The next line, or `None` once the stream ends or fails. Dropping the future loses a line.
@@ -32,6 +38,7 @@ impl<R: AsyncRead + Unpin> Lines<R> {
         loop {
             let buffered = self.reader.fill_buf().await.ok()?;
             if buffered.is_empty() {
+                self.has_ended = true;
                 if line.is_empty() && overflow.is_none() {
                     return None;
                 }

@@ -236,6 +236,12 @@ impl Peer {
         }
     }
 
+    /// Whether this queued message is a call that nobody waits for any more.
+    pub fn is_given_up(&self, message: &Members) -> bool {
+        let is_awaited = |id| lock(&self.waiting).as_ref().is_ok_and(|all| all.contains_key(&id));
+        message.has("method", "tools/call") && !message.get::<i64>("id").is_some_and(is_awaited)
+    }
+
     pub fn is_idle(&self) -> bool {
         lock(&self.waiting).as_ref().is_ok_and(HashMap::is_empty)
     }

@@ -46,7 +46,7 @@ impl Connection {
         let (peer, outgoing) = Peer::new(voice.clone(), None);
         Ok(Self {
             process,
-            writer: tokio::spawn(write(outgoing, pipes.input)),
+            writer: tokio::spawn(write(outgoing, Arc::clone(&peer), pipes.input)),
             reader: tokio::spawn(read(pipes.output, Arc::clone(&peer), voice.clone())),
             stderr: tokio::spawn(relay_stderr(pipes.errors, voice.clone())),
             peer,
@@ -81,8 +81,12 @@ impl Connection {
     }
 }
 
-async fn write(mut outgoing: Outgoing, mut input: ChildStdin) {
+async fn write(mut outgoing: Outgoing, peer: Arc<Peer>, mut input: ChildStdin) {
     while let Some(message) = outgoing.next().await {
+        // A server that was slow to read must not start a call that has been given up.
+        if peer.is_given_up(&message) {
+            continue;
+        }
         if input.write_all(format!("{message}\n").as_bytes()).await.is_err() {
             return;
         }
@@ -99,7 +103,8 @@ async fn read(output: ChildStdout, peer: Arc<Peer>, voice: Diagnostics) {
                 let text = String::from_utf8_lossy(&bytes).replace('\r', " ");
                 match Members::parse(&text) {
                     Some(message) => peer.receive(message, text.len()),
-                    None if text.trim().is_empty() => false,
+                    // A server that died in mid-answer is reported by how it ended.
+                    None if text.trim().is_empty() || lines.has_ended() => false,
                     None => {
                         let label = Label::of(&bytes);
                         fail(&peer, label, "sent an answer that is not valid JSON".into()) || {
