@@ -75,7 +75,13 @@ impl Disk for RealDisk {
         let mut bytes = Vec::new();
         fs::File::open(file)?.take(limit.saturating_add(1)).read_to_end(&mut bytes)?;
         if bytes.len() as u64 > limit {
-            return Err(io::ErrorKind::FileTooLarge.into());
+            let limit = match limit.trailing_zeros() {
+                20..64 => format!("{} MiB", limit >> 20),
+                10..20 => format!("{} KiB", limit >> 10),
+                _ => format!("{limit} bytes"),
+            };
+            let cause = format!("file too large: the limit is {limit}");
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
         }
         Ok(bytes)
     }

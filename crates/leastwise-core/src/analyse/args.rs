@@ -228,9 +228,12 @@ impl Judge<'_> {
     }
 
     fn record(&mut self, record: RecordRef) {
+        if self.records.contains(&record) {
+            return;
+        }
         if self.records.len() == MAX_RECORDS {
-            self.findings.insist(format!("a call can name fewer than {MAX_RECORDS} records"));
-        } else if !self.records.contains(&record) {
+            self.findings.insist(format!("a call can name at most {MAX_RECORDS} records"));
+        } else {
             self.records.push(record);
         }
     }

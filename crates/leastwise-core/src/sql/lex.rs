@@ -88,7 +88,7 @@ impl<'a> Lexer<'a> {
                 Err(Stop::Refused(reason)) => return Err(reason),
                 Err(Stop::Malformed(error)) => return Ok(Lexed { statements, error: Some(error) }),
             };
-            count += 1;
+            count += usize::from(token.token != Token::EOF);
             limits::check_tokens(count)?;
             if !matches!(token.token, Token::SemiColon | Token::EOF) {
                 tokens.push(token);

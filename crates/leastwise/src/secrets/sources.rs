@@ -34,7 +34,10 @@ impl Secrets {
             return Ok(value.clone());
         }
         let bytes = RealDisk.read(path, MAX_SECRET_BYTES as u64);
-        let value = clean(&bytes.map_err(|e| format!("its file cannot be read ({})", e.kind()))?)?;
+        let value = clean(&bytes.map_err(|error| match error.kind() {
+            std::io::ErrorKind::FileTooLarge => too_large(),
+            kind => format!("its file cannot be read ({kind})"),
+        })?)?;
         self.remember(value.expose_secret(), None);
         if let Some(stamp) = stamp {
             readings().insert(path.to_owned(), (stamp, value.clone()));
@@ -77,9 +80,11 @@ pub fn clean(bytes: &[u8]) -> Result<SecretString, String> {
         1..MIN_SECRET_BYTES => {
             Err(format!("it is under {MIN_SECRET_BYTES} bytes, too short to be redacted"))
         }
-        length if length > MAX_SECRET_BYTES => {
-            Err(format!("it is over {} KiB", MAX_SECRET_BYTES >> 10))
-        }
+        length if length > MAX_SECRET_BYTES => Err(too_large()),
         _ => Ok(text.into()),
     }
+}
+
+fn too_large() -> String {
+    format!("it is over {} KiB", MAX_SECRET_BYTES >> 10)
 }

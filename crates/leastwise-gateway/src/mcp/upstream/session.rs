@@ -170,14 +170,15 @@ impl Session {
             entries.extend(page.entries.into_iter().filter(|entry| seen.insert(entry.key.clone())));
             bytes += page.bytes;
             cursor = match page.next {
+                _ if bytes > MAX_MESSAGE_BYTES => break,
                 None => return Ok(entries),
                 // Some servers end a list with an empty cursor, and read that as none.
                 next if next == cursor => return Ok(entries),
-                Some(_) if bytes > MAX_MESSAGE_BYTES => break,
                 next => next,
             };
         }
-        Err(Fault::new(format!("has no end to its {}", list.method)))
+        let (method, mebibytes) = (list.method, MAX_MESSAGE_BYTES >> 20);
+        Err(Fault::new(format!("sent a {method} of over {MAX_PAGES} pages or {mebibytes} MiB")))
     }
 
     pub async fn tools(&self) -> Result<Vec<Entry>, Fault> {
