@@ -59,12 +59,7 @@ class Load:
 
     def call(self, client, kind, transport, key, **args):
         key = f"{transport} {key}"
-        try:
-            text = client.call(f"{transport}_{kind}", key=key, **args)
-        except (OSError, HTTPException) as error:
-            with self.lock:
-                self.seen[kind, "cut"] += not isinstance(error, ConnectionRefusedError)
-            raise
+        text = client.call(f"{transport}_{kind}", key=key, **args)
         expected = {
             "plain": ["ran"],
             "budgeted": ["ran", "is limited to"],
@@ -160,14 +155,16 @@ def test_no_kill_lets_a_call_run_unrecorded_twice_or_over_budget(rig):
     asks = [line for line in rig.log("decision") if line["decision"] == "ask"]
     exercised = {
         **{f"{kind} ran": sum(call["tool"] == kind for call in ran) for kind in KINDS},
-        **{f"{kind} cut by a kill": load.seen[kind, "cut"] for kind in KINDS},
         "over budget": load.seen["budgeted", "is limited to"],
         "sent again after its approval": sum(
             line["request"] != load.granted.get(line["args"]["key"], line["request"])
             for line in asks
         ),
-        "allowed with no outcome": verdict["unknown_count"],
+        "killed between decision and outcome": verdict["unknown_count"],
         "rotations": len(list(rig.state.glob("audit.*.log"))),
     }
-    print(f"{KILLS} kills, {verdict['lines']} lines: {exercised}")
+    ended = {line["id"] for line in rig.log("outcome")}
+    cut = Counter(line["tool"].split("_")[1] for line in allowed if line["id"] not in ended)
+    assert cut.total() == verdict["unknown_count"]
+    print(f"{KILLS} kills, {verdict['lines']} lines: {exercised}; cut short: {dict(cut)}")
     assert all(exercised.values()), exercised

@@ -263,7 +263,8 @@ impl<'a> Judge<'a> {
             records: Vec::new(),
             charges: Vec::new(),
             outward: Vec::new(),
-            walk_budget: tree::MAX_ENTRIES,
+            // A walk fails on the entry that takes this to zero.
+            walk_budget: tree::MAX_ENTRIES + 1,
             paths_followed: 0,
             findings: Findings::new(policy.otherwise),
             footprint: Footprint::default(),
