@@ -161,7 +161,7 @@ def write_log(rig: Rig, lines: int) -> None:
 def log_verify(rig: Rig, lines: int) -> Cost:
     write_log(rig, lines)
     words = ["audit", "verify", "--json"]
-    return each_command(rig, words, lambda said: json.loads(said)["lines"] == lines + 1)
+    return each_command(rig, words, lambda said: json.loads(said)["lines"] == lines)
 
 
 def log_search(rig: Rig, lines: int) -> Cost:
