@@ -155,7 +155,8 @@ def write_log(rig: Rig, lines: int) -> None:
     """One in a hundred lines is about the tool `rare`."""
     rig.write_policy("")
     calls = [request("tools/call", name=name) for name in ["usual"] * 99 + ["rare"]]
-    rig.output("mcp", stdin="\n".join(calls * (lines // 100)) + "\n")
+    for _ in range(lines // 1000):
+        rig.output("mcp", stdin="\n".join(calls * 10) + "\n")
 
 
 def log_verify(rig: Rig, lines: int) -> Cost:
