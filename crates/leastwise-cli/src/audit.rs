@@ -101,7 +101,13 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
     let state = files.state_dir()?;
     let copies = || if local { Ok(None) } else { replicas::copies(files, &state) };
     let key = |signing: Signing| {
-        SecretKey::open(&signing.key_file.unwrap_or_else(|| SecretKey::path_in(&state)))
+        let file = signing.key_file.unwrap_or_else(|| SecretKey::path_in(&state));
+        let is_new = !file.exists();
+        let key = SecretKey::open(&file);
+        if is_new && key.is_ok() {
+            crate::warn(&format!("leastwise: made a new key in {}", file.display()));
+        }
+        key
     };
     anyhow::ensure!(
         action.is_none() || search == Search::default(),
@@ -109,7 +115,14 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
     );
     let mut out = BufWriter::new(io::stdout().lock());
     match action {
-        Some(Action::Verify(verify)) => return verify::run(&verify, &state, copies()?, json),
+        Some(Action::Verify(verify)) => {
+            let copies = copies()?;
+            anyhow::ensure!(
+                local || copies.is_some() || Replica::of(&state)?.is_none(),
+                "the anchor was not checked; --local does without it"
+            );
+            return verify::run(&verify, &state, copies, json);
+        }
         Some(Action::Checkpoint(signing)) => {
             writeln!(out, "{}", key(signing)?.checkpoint(&state)?)?
         }

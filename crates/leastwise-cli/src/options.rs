@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use leastwise::audit::Replica;
 use leastwise::{Caller, Gate, Options, Principal, places, trust};
 use leastwise_core::policy::{Layers, MAX_POLICY_BYTES};
 use leastwise_core::{Disk, RealDisk};
@@ -63,6 +64,19 @@ impl Files {
         Ok(Options { policy, state, root: self.root.clone() })
     }
 
+    /// For reports, which would mislead if they took a project's added rules for the whole policy.
+    pub fn whole_policy(&self) -> anyhow::Result<&Self> {
+        let own = places::own_policy().filter(|own| self.policy.is_none() && own.exists());
+        let Some(own) = own else { return Ok(self) };
+        let here = Path::new(places::POLICY_NAME);
+        ensure!(
+            !only_narrows(here) || trust::has_been_in_force(&self.state_dir()?, here),
+            "./leastwise.toml only narrows your own policy; name that with --policy {}",
+            own.display()
+        );
+        Ok(self)
+    }
+
     pub fn open_gate(&self) -> anyhow::Result<Gate> {
         self.open_gate_observing(false)
     }
@@ -87,10 +101,16 @@ impl Files {
         Ok(gate)
     }
 
-    /// The same, for making a credential. One signed with the wrong key would be of no use.
+    /// The same, for making or ending a credential, which would be of no use in the wrong store.
     pub fn open_issuer(&self) -> anyhow::Result<Gate> {
         let (gate, misses_store) = self.open_trusted()?;
         ensure!(!misses_store, UNNAMED_STORE);
+        ensure!(
+            self.policy.is_some()
+                || gate.policy_unrecorded().database().is_some()
+                || Replica::of(&self.state_dir()?)?.is_none(),
+            "this state folder is a replica's; name its policy with --policy"
+        );
         Ok(gate)
     }
 
@@ -115,6 +135,13 @@ impl Files {
         let misses_store = has_store && !(is_trusted && opened.is_some());
         Ok((speaking(opened.map_or_else(|| Gate::without_policy(state), Ok)?, false), misses_store))
     }
+}
+
+fn only_narrows(policy: &Path) -> bool {
+    let text = RealDisk.read(policy, MAX_POLICY_BYTES).unwrap_or_default();
+    toml::from_slice(&text).is_ok_and(|table: toml::Table| {
+        !table.is_empty() && table.keys().all(|key| ["deny", "ask", "otherwise"].contains(&&**key))
+    })
 }
 
 fn names_store(policy: &Path) -> bool {

@@ -29,7 +29,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
-    let gate = files.open_queue()?;
+    let gate = files.open_issuer()?;
     let (what, named) = match (args.token, args.user, args.tenant) {
         (Some(token), ..) => {
             let id = match token.contains('.') {

@@ -38,7 +38,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
-    let (policy, selection) = (PolicyText::open(&files.options()?)?, args.log.selection());
+    let policy = PolicyText::open(&files.whole_policy()?.options()?)?;
+    let selection = args.log.selection();
     let learned = (!args.draft).then(|| learn::propose(&policy, &selection, args.broad));
     let learned = learned.transpose().context("cannot learn from the log")?;
     learned.iter().for_each(|learned| warn_of(&learned.reading));

@@ -31,7 +31,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
-    let (policy, selection) = (PolicyText::open(&files.options()?)?, args.log.selection());
+    let policy = PolicyText::open(&files.whole_policy()?.options()?)?;
+    let selection = args.log.selection();
     let report = replay::run(&policy, &selection, args.show).context("cannot read the log")?;
     warn_of(&report.reading);
     if report.decisions == 0 {

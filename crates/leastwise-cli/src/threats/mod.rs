@@ -37,7 +37,7 @@ pub struct Args {
 pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
     let gate = match args.host {
         Some(host) => Trust::of_hook(files, host, &std::env::current_dir()?)?.open()?,
-        None => files.open_gate()?,
+        None => files.whole_policy()?.open_gate()?,
     };
     crate::bundle::poll_if_due(&gate);
     let terminal = Terminal::new(crate::wants_colour(&io::stdout()));

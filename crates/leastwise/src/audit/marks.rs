@@ -84,11 +84,12 @@ impl Marks {
             let detail = format!("the log ends at seq {end}, and {witness} records seq {seq}");
             return Some((Fault::Truncated, detail));
         }
-        // Taking away the old files must not be a way around the checkpoints.
-        let detail = "every checkpoint is of an archived line, so none vouches for what remains";
-        self.checkpoints
-            .filter(|it| it.matched == 0)
-            .map(|_| (Fault::MissingSegment, detail.into()))
+        // Taking away the old files must not be a way around the marks.
+        let kinds = [("checkpoint", self.checkpoints), ("anchor", self.anchors)];
+        let (kind, _) = kinds.into_iter().find(|(_, it)| it.is_some_and(|it| it.matched == 0))?;
+        let detail =
+            format!("every {kind} is of an archived line, so none vouches for what remains");
+        Some((Fault::MissingSegment, detail))
     }
 }
 

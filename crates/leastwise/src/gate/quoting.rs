@@ -1,11 +1,9 @@
 //! Quoting a rule from the policy that a decision was made under.
 
-use leastwise_core::{Disk, RealDisk};
 use regex::Regex;
 
 use super::Gate;
-
-const MAX_POLICY_BYTES: u64 = 64 << 20;
+use crate::audit::kept_policy;
 
 impl Gate {
     /// The one line that `rule` (`file:line`) names in the kept policy `hash`, with credentials
@@ -16,11 +14,10 @@ impl Gate {
         // Gates with differently named policies may share a log.
         let is_a_policy = file.ends_with(".toml") && !file.starts_with("project ");
         let is_own = is_a_policy || self.places.policy.file_name().is_some_and(|own| own == file);
-        if !is_own || !hash.bytes().all(|b| b.is_ascii_hexdigit()) {
+        if !is_own {
             return None;
         }
-        let kept = self.state_dir().join(format!("policies/{hash}.toml"));
-        let text = String::from_utf8(RealDisk.read(&kept, MAX_POLICY_BYTES).ok()?).ok()?;
+        let text = kept_policy(self.state_dir(), hash)?;
         let line = text.lines().nth(number.parse::<usize>().ok()?.checked_sub(1)?)?;
         self.policy_unrecorded();
         Some(self.mask().text(&without_settings(line.trim_start_matches('\u{feff}').trim())).into())

@@ -55,7 +55,7 @@ impl Gate {
         let entries = store.revocations(&database.name, store.fetched.load(Ordering::Relaxed));
         // It may come back from a backup, with as many entries but not the same.
         let entries = entries.inspect_err(|_| store.fetched.store(0, Ordering::Relaxed))?;
-        if !entries.is_empty() {
+        if let Some(entries) = entries {
             self.list_revoked(&entries)?;
             store.fetched.store(entries.len(), Ordering::Relaxed);
         }

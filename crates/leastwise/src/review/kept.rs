@@ -4,8 +4,9 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use leastwise_core::policy::MAX_POLICY_BYTES;
 use leastwise_core::{Disk, Entry, Kind, RealDisk};
+
+use crate::audit::kept_policy;
 
 /// The state folders to look in.
 #[derive(Clone, Default)]
@@ -21,10 +22,7 @@ pub(super) struct Parts {
 
 impl Kept {
     pub fn text(&self, hash: &str) -> Option<String> {
-        let is_hash = hash.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let name = is_hash.then(|| format!("policies/{hash}.toml"))?;
-        let read = |state: &PathBuf| RealDisk.read(&state.join(&name), MAX_POLICY_BYTES).ok();
-        String::from_utf8(self.0.iter().find_map(read)?).ok()
+        self.0.iter().find_map(|state| kept_policy(state, hash))
     }
 
     /// The other files that a policy was loaded from, which its last lines name.

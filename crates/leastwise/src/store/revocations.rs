@@ -1,6 +1,6 @@
 //! Revocations that gates with different state folders tell each other.
 
-use super::sql::values;
+use super::sql::{only, values};
 use super::{Result, Store};
 
 #[cfg_attr(not(any(test, feature = "identity")), expect(dead_code))]
@@ -11,13 +11,16 @@ impl Store {
         self.write("revocations", |sql| sql.query(add, values![gate, entry]).map(drop))
     }
 
-    /// All of them, or none if there are still as many as `known`: they are never removed.
-    pub fn revocations(&self, gate: &str, known: usize) -> Result<Vec<String>> {
-        let find = "SELECT entry FROM leastwise_revocations WHERE gate = $1
-            AND (SELECT count(*) FROM leastwise_revocations WHERE gate = $1) <> $2";
+    /// All of them, or `None` if there are still as many as `known`: they are never removed.
+    pub fn revocations(&self, gate: &str, known: usize) -> Result<Option<Vec<String>>> {
+        let count = "SELECT count(*) FROM leastwise_revocations WHERE gate = $1";
+        let find = "SELECT entry FROM leastwise_revocations WHERE gate = $1";
         self.read(|sql| {
-            let rows = sql.query(find, values![gate, known as i64])?;
-            rows.into_iter().map(|mut row| row.text()).collect()
+            if only(sql.query(count, values![gate])?)?.integer()? == known as i64 {
+                return Ok(None);
+            }
+            let rows = sql.query(find, values![gate])?;
+            rows.into_iter().map(|mut row| row.text()).collect::<Result<_>>().map(Some)
         })
     }
 }

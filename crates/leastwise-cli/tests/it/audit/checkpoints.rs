@@ -12,8 +12,9 @@ impl Home {
     /// Adds a checkpoint to the file `kept`.
     fn checkpoint(&self, flags: &str) -> Value {
         let (code, out, err) = self.audit(&format!("checkpoint {flags}"));
-        assert_eq!((code, out.lines().count(), &*err), (0, 1, ""));
         let earlier = fs::read_to_string(self.0.root.join("kept")).unwrap_or_default();
+        assert_eq!((code, out.lines().count()), (0, 1), "{err}");
+        assert!(err.is_empty() || err.contains("made a new key"), "{err}");
         self.0.write("kept", earlier + &out);
         out.parse().unwrap()
     }
@@ -153,4 +154,11 @@ fn no_line_that_the_key_did_not_sign_is_passed_over() {
     home.0.write("kept", "\n");
     home.expect(CHECKED, 2, "holds no checkpoint");
     home.expect("verify --checkpoint absent", 2, "absent");
+}
+
+#[test]
+fn a_new_key_is_announced() {
+    let home = Home::with_calls();
+    home.expect("key --key-file typo.key", 0, "made a new key in typo.key");
+    assert_eq!(home.audit("key --key-file typo.key").2, "");
 }

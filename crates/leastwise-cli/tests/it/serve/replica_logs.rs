@@ -237,6 +237,33 @@ fn an_anchor_outlasts_a_log_that_is_cut_short_and_its_own_lines() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL"]
+fn a_replicas_folder_is_not_taken_for_the_whole_gate() {
+    let server = Postgres::start();
+    let gate = Serving::new(&policy(&server));
+    fill(&gate.project, 0..4);
+    shipped(&gate.project);
+    let elsewhere = |args: &[&str]| {
+        let ran = gate.project.command(args).current_dir(&gate.project.top).output().unwrap();
+        (ran.status.code(), String::from_utf8_lossy(&ran.stderr).contains("--policy"))
+    };
+    for args in [&["revoke", "--all"][..], &["token", "--user", "ana"], &["audit", "verify"]] {
+        assert_eq!(elsewhere(args), (Some(2), true), "{args:?}");
+    }
+    assert_eq!(elsewhere(&["audit", "verify", "--local"]), (Some(0), false));
+
+    // Another log, which claims that the anchored lines were archived.
+    let state = gate.project.top.join("state");
+    kill_and_restart(gate, |project| {
+        fill(project, 10..14);
+        let text = fs::read_to_string(state.join("audit.log")).unwrap();
+        fs::write(state.join("audit.log"), text.split_inclusive('\n').skip(6).collect::<String>())
+            .unwrap();
+        expect(audit(project, "verify --from 7"), 1, "every anchor is of an archived line");
+    });
+}
+
+#[test]
 fn without_a_shared_store_nothing_is_copied() {
     let mut gate = Serving::new(READS);
     read(&gate, ANA, "a");

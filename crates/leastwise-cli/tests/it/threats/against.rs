@@ -192,3 +192,9 @@ fn what_an_engine_sees_in_another_form_may_get_past_it() {
         assert_eq!((ran.code, is_said), (code, code == 1), "{new}: {}{}", ran.out, ran.err);
     }
 }
+
+#[test]
+fn a_rule_that_moves_from_ask_to_allow_is_one_change() {
+    let (code, changes) = changes("ask.read = ['src']", "allow.read = ['src']");
+    assert_eq!((code, changes.len()), (1, 1), "{changes:?}");
+}

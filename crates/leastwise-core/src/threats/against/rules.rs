@@ -137,6 +137,7 @@ impl Level<'_> {
         let inherits = self.owner.is_some() && new.allow.is_none();
 
         let granted = if inherits { allows(top) } else { allows(new) };
+        let mut gained = Vec::new();
         for rule in granted.iter().filter(is_live).filter(|_| had_list) {
             if !was_allowed(rule)
                 && !is_denied(rule)
@@ -144,6 +145,7 @@ impl Level<'_> {
             {
                 let more = if twin(rule, allows(old)).is_some() { "more of " } else { "" };
                 find(rule, format!("can now {doing} {more}`{}`", rule.label.text), true);
+                gained.push(&rule.label.text);
             }
         }
 
@@ -203,7 +205,9 @@ impl Level<'_> {
                     || (asks && lists.ask.covers(rule, Breadth::Broad))
             })
         };
-        for rule in old.ask.rules().iter().filter(|rule| !is_restricted(rule, true)) {
+        // A rule that moved from `ask` to `allow` is one change.
+        let dropped = old.ask.rules().iter().filter(|rule| !gained.contains(&&rule.label.text));
+        for rule in dropped.filter(|rule| !is_restricted(rule, true)) {
             if meets(rule, allows(top)) || !needs_allow(&rule.pattern) {
                 let now = twin(rule, new.ask.rules());
                 let part = if now.is_some() { "some of " } else { "" };
