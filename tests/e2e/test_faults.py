@@ -123,9 +123,9 @@ def test_a_read_only_state_folder(rig, mount):
 
 
 def test_a_start_in_a_read_only_state_folder(rig, mount):
+    rig.write_policy(POLICY.format(server=rig.server("stdio"), more=""))
     token = rig.token("--user", "ana")
     subprocess.run([*rig.wrapper, "mount", "-o", "remount,ro", rig.state], check=True)
-    rig.write_policy(POLICY.format(server=rig.server("stdio"), more=""))
     rig.serve()
     client = rig.connect(token)
     assert client.call("plain", key="during").startswith("DENIED: ")

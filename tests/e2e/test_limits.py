@@ -5,6 +5,7 @@ rows that take long, which need a release build.
 """
 
 import os
+import re
 
 import probes as p
 import pytest
@@ -98,6 +99,8 @@ SLOW |= {"pinned tools", "pending requests", "names in a folder", "tool list MiB
 SLOW |= {"result bytes on stdio", "result bytes over HTTP", "open 16 MiB requests"}
 SLOW |= {"files for engines", "SQL tokens", "pages of tools"}
 CHOSEN = [name for name in LIMITS if name not in SLOW or os.environ.get("LEASTWISE_SLOW")]
+# Times, ids, ports and scratch names, whose digits could pass for a limit.
+RANDOM = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+|[0-9a-f-]{12,}|127\.0\.0\.1:\d+|(user|pytest-)\d+")
 
 
 @pytest.mark.parametrize("name", CHOSEN)
@@ -105,6 +108,6 @@ def test_a_limit_is_where_the_manual_says(rig, name):
     limit, probe, within, beyond = LIMITS[name]
     rig.wrapper = ["prlimit", f"--data={1 << 30}", "--cpu=60"]
     at, past = (probe(rig, size) for size in (limit, limit + 1))
-    at, past = at[:2000], past[:2000]
+    at, past = (RANDOM.sub("", text[:2000]) for text in (at, past))
     assert within in at and beyond not in at, at
     assert beyond in past, past

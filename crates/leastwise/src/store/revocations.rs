@@ -15,12 +15,14 @@ impl Store {
     pub fn revocations(&self, gate: &str, known: usize) -> Result<Option<Vec<String>>> {
         let count = "SELECT count(*) FROM leastwise_revocations WHERE gate = $1";
         let find = "SELECT entry FROM leastwise_revocations WHERE gate = $1";
-        self.read(|sql| {
+        // A database with no tables yet gives the default, which must not mean "unchanged".
+        let (is_unchanged, entries) = self.read(|sql| {
             if only(sql.query(count, values![gate])?)?.integer()? == known as i64 {
-                return Ok(None);
+                return Ok((true, Vec::new()));
             }
-            let rows = sql.query(find, values![gate])?;
-            rows.into_iter().map(|mut row| row.text()).collect::<Result<_>>().map(Some)
-        })
+            let rows = sql.query(find, values![gate])?.into_iter();
+            Ok((false, rows.map(|mut row| row.text()).collect::<Result<_>>()?))
+        })?;
+        Ok((!is_unchanged).then_some(entries))
     }
 }

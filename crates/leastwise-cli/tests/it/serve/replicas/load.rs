@@ -26,6 +26,7 @@ struct Load {
     key: SigningKey,
     owner: String,
     rounds: AtomicUsize,
+    calm_rounds: AtomicUsize,
     is_over: AtomicBool,
 }
 
@@ -34,6 +35,12 @@ struct Load {
 struct Met {
     dead_replica: AtomicBool,
     dead_store: AtomicBool,
+}
+
+impl Met {
+    fn is_calm(&self) -> bool {
+        !self.dead_replica.load(Relaxed) && !self.dead_store.load(Relaxed)
+    }
 }
 
 impl Load {
@@ -82,6 +89,12 @@ impl Load {
         let goal = self.rounds.load(Relaxed) + 2;
         eventually("rounds pass", || self.rounds.load(Relaxed) >= goal);
     }
+
+    /// nginx shuns a replica that failed for a while, which can outlast many rounds.
+    fn await_recovery(&self) {
+        let goal = self.calm_rounds.load(Relaxed) + 2;
+        eventually("it recovers", || self.calm_rounds.load(Relaxed) >= goal);
+    }
 }
 
 /// Ends the load even if the test fails.
@@ -103,8 +116,8 @@ fn inflict_faults(cluster: &mut Cluster, Ending(load): &Ending) {
         cluster.revive(n);
         load.let_rounds_pass();
         cluster.database.resume("");
+        load.await_recovery();
     }
-    load.let_rounds_pass();
 }
 
 #[test]
@@ -119,28 +132,31 @@ fn no_budget_is_overdrawn_and_no_call_runs_twice_or_unrecorded() {
         key: Gate::open(options).unwrap().signing_key().unwrap(),
         owner: cluster.run("token --person"),
         rounds: 0.into(),
+        calm_rounds: 0.into(),
         is_over: false.into(),
     };
     let rounds: Vec<Met> = thread::scope(|scope| {
         let clients = scope.spawn(|| {
             let numbers = (0..).take_while(|_| !load.is_over.load(Relaxed));
             let rounds = numbers.map(|round| load.round(round));
-            rounds.inspect(|_| _ = load.rounds.fetch_add(1, Relaxed)).collect()
+            let count = |met: &Met| {
+                load.rounds.fetch_add(1, Relaxed);
+                load.calm_rounds.fetch_add(met.is_calm().into(), Relaxed);
+            };
+            rounds.inspect(count).collect()
         });
         inflict_faults(&mut cluster, &Ending(&load));
         clients.join().unwrap()
     });
 
     let [charged, approved, free] = ["echo", "progress", "env"].map(|tool| cluster.runs(tool));
-    let is_calm = |met: &Met| !met.dead_replica.load(Relaxed) && !met.dead_store.load(Relaxed);
     for (round, met) in rounds.iter().enumerate() {
         let count = |runs: &[Value]| runs.iter().filter(|args| args["round"] == round).count();
         let ran = [count(&charged), count(&approved), count(&free)];
         assert!(ran[0] <= BUDGET && ran[1] <= 1, "round {round}: {ran:?}");
-        assert!(!is_calm(met) || ran == [BUDGET, 1, RACERS], "calm round {round}: {ran:?}");
+        assert!(!met.is_calm() || ran == [BUDGET, 1, RACERS], "calm round {round}: {ran:?}");
     }
     assert!(rounds.iter().any(|met| met.dead_store.load(Relaxed)));
-    assert!(is_calm(rounds.last().unwrap()), "it recovers");
 
     let mut recorded = HashSet::new();
     for n in 0..3 {
