@@ -9,6 +9,9 @@ use leastwise::{Caller, Gate, Options, Principal, places, trust};
 use leastwise_core::policy::{Layers, MAX_POLICY_BYTES};
 use leastwise_core::{Disk, RealDisk};
 
+use crate::hook::Host;
+use crate::hook::trust::Trust;
+
 pub const OBSERVING: &str =
     "OBSERVING ONLY: calls that the policy refuses are recorded, and run anyway";
 
@@ -75,6 +78,16 @@ impl Files {
             own.display()
         );
         Ok(self)
+    }
+
+    /// The whole policy or, with a host, what its hook would obey were it started here.
+    pub fn open_for_report(&self, host: Option<Host>) -> anyhow::Result<Gate> {
+        let gate = match host {
+            Some(host) => Trust::of_hook(self, host, &std::env::current_dir()?)?.open()?,
+            None => self.whole_policy()?.open_gate()?,
+        };
+        crate::bundle::poll_if_due(&gate);
+        Ok(gate)
     }
 
     pub fn open_gate(&self) -> anyhow::Result<Gate> {

@@ -8,7 +8,6 @@ use leastwise::review::cases::{self, Report, Status};
 use leastwise_core::text::visible;
 
 use super::list_rules;
-use crate::hook::trust::Trust;
 use crate::hook::{Host, hosts};
 use crate::options::{Files, Identity};
 
@@ -33,11 +32,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
-    let gate = match args.host {
-        Some(host) => Trust::of_hook(files, host, &std::env::current_dir()?)?.open()?,
-        None => files.whole_policy()?.open_gate()?,
-    };
-    crate::bundle::poll_if_due(&gate);
+    let gate = files.open_for_report(args.host)?;
     let report = cases::run(&gate, &args.identity.caller(), &args.files)?;
     let counts = [Status::Passed, Status::Missed, Status::Malformed].map(|one| report.count(one));
     let [passed, missed, malformed] = counts;

@@ -9,7 +9,6 @@ use std::process::ExitCode;
 
 use leastwise_core::threats::escaped;
 
-use crate::hook::trust::Trust;
 use crate::hook::{Host, hosts};
 use crate::options::Files;
 use terminal::Terminal;
@@ -35,11 +34,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
-    let gate = match args.host {
-        Some(host) => Trust::of_hook(files, host, &std::env::current_dir()?)?.open()?,
-        None => files.whole_policy()?.open_gate()?,
-    };
-    crate::bundle::poll_if_due(&gate);
+    let gate = files.open_for_report(args.host)?;
     let terminal = Terminal::new(crate::wants_colour(&io::stdout()));
     let (text, passes) = if let Some(old) = &args.against {
         let changes = gate.threats_against(old)?;

@@ -11,10 +11,15 @@ const CHECKED: &str = "verify --checkpoint kept";
 impl Home {
     /// Adds a checkpoint to the file `kept`.
     fn checkpoint(&self, flags: &str) -> Value {
+        let key =
+            flags.strip_prefix("--key-file ").map_or(self.state().join("audit.key"), PathBuf::from);
+        let notice = match self.0.root.join(&key).exists() {
+            true => String::new(),
+            false => format!("leastwise: made a new key in {}\n", key.display()),
+        };
         let (code, out, err) = self.audit(&format!("checkpoint {flags}"));
+        assert_eq!((code, out.lines().count(), err), (0, 1, notice));
         let earlier = fs::read_to_string(self.0.root.join("kept")).unwrap_or_default();
-        assert_eq!((code, out.lines().count()), (0, 1), "{err}");
-        assert!(err.is_empty() || err.contains("made a new key"), "{err}");
         self.0.write("kept", earlier + &out);
         out.parse().unwrap()
     }
