@@ -1,6 +1,6 @@
 //! Ending the gate's own tokens before their time.
 
-use std::sync::atomic::Ordering;
+use std::sync::PoisonError;
 
 use jiff::Timestamp;
 use leastwise_core::text::quote;
@@ -19,7 +19,7 @@ impl Gate {
             let unfit = |_| StoreError(format!("{} is not a token's id", quote(id)));
             *id = parsed.map_err(unfit)?.to_string();
         }
-        let (policy, entry) = (self.policy(), Entry { v: 1, revoked: what, at: Timestamp::now() });
+        let (policy, entry) = (self.policy(), Entry { v: 1, at: Timestamp::now(), revoked: what });
         let line = serde_json::to_string(&entry).map_err(|error| StoreError(error.to_string()))?;
         self.list_revoked(std::slice::from_ref(&line))?;
         // It holds from here on, whatever else fails.
@@ -52,12 +52,11 @@ impl Gate {
         let policy = self.policy();
         let Some(database) = policy.database() else { return Ok(()) };
         let store = self.store(&policy);
-        let entries = store.revocations(&database.name, store.fetched.load(Ordering::Relaxed));
-        // It may come back from a backup, with as many entries but not the same.
-        let entries = entries.inspect_err(|_| store.fetched.store(0, Ordering::Relaxed))?;
-        if let Some(entries) = entries {
+        let fetched = || store.fetched.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = fetched().clone();
+        if let Some((summary, entries)) = store.revocations(&database.name, &known)? {
             self.list_revoked(&entries)?;
-            store.fetched.store(entries.len(), Ordering::Relaxed);
+            *fetched() = summary;
         }
         Ok(())
     }

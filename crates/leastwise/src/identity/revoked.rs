@@ -35,8 +35,9 @@ pub enum Revocation {
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Entry {
     pub v: u32,
-    pub revoked: Revocation,
+    /// Ahead of the rest, so that a store's greatest row is its latest.
     pub at: Timestamp,
+    pub revoked: Revocation,
 }
 
 /// The list as a verifier holds it.

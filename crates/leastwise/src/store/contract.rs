@@ -112,10 +112,11 @@ fn revocations_are_kept_for_each_gate(store: &Store) {
     for (gate, entry) in [("g", "x"), ("g", "x"), ("h", "y")] {
         store.revoke(gate, entry).unwrap();
     }
-    assert_eq!(store.revocations("g", 0).unwrap().unwrap(), ["x"]);
-    assert_eq!(store.revocations("g", 1).unwrap(), None);
-    // As after a restore from an empty backup, which must not read as "unchanged".
-    assert_eq!(store.revocations("restored", 1).unwrap(), Some(Vec::new()));
+    let (summary, entries) = store.revocations("g", "").unwrap().unwrap();
+    assert_eq!(entries, ["x"]);
+    assert_eq!(store.revocations("g", &summary).unwrap(), None);
+    // As after a restore: as many entries, but not the same.
+    assert_eq!(store.revocations("h", &summary).unwrap().unwrap().1, ["y"]);
 }
 
 fn cancelling_makes_no_room_for_more_bytes(store: &Store) {

@@ -55,9 +55,9 @@ pub(crate) struct Store {
     writers: Pool,
     /// Apart, so that a queue of writers delays nobody who waits for an answer.
     readers: Pool,
-    /// How many of its revocations the state folder has.
+    /// The summary of its revocations when they were last copied to the state folder.
     #[cfg(feature = "identity")]
-    pub fetched: std::sync::atomic::AtomicUsize,
+    pub fetched: std::sync::Mutex<String>,
 }
 
 impl Store {
@@ -68,7 +68,7 @@ impl Store {
             writers: Pool::new(writers),
             readers: Pool::new(readers),
             #[cfg(feature = "identity")]
-            fetched: 0.into(),
+            fetched: Default::default(),
         }
     }
 

@@ -11,18 +11,19 @@ impl Store {
         self.write("revocations", |sql| sql.query(add, values![gate, entry]).map(drop))
     }
 
-    /// All of them, or `None` if there are still as many as `known`: they are never removed.
-    pub fn revocations(&self, gate: &str, known: usize) -> Result<Option<Vec<String>>> {
-        let count = "SELECT count(*) FROM leastwise_revocations WHERE gate = $1";
+    /// All of them with a summary, or `None` if their summary is still `known`.
+    pub fn revocations(&self, gate: &str, known: &str) -> Result<Option<(String, Vec<String>)>> {
+        // Entries start with their time. A count alone would miss one that came after a restore.
+        let summarise = "SELECT CAST(count(*) AS TEXT) || coalesce(max(entry), '')
+            FROM leastwise_revocations WHERE gate = $1";
         let find = "SELECT entry FROM leastwise_revocations WHERE gate = $1";
-        // A database with no tables yet gives the default, which must not mean "unchanged".
-        let (is_unchanged, entries) = self.read(|sql| {
-            if only(sql.query(count, values![gate])?)?.integer()? == known as i64 {
-                return Ok((true, Vec::new()));
+        self.read(|sql| {
+            let summary = only(sql.query(summarise, values![gate])?)?.text()?;
+            if summary == known {
+                return Ok(None);
             }
             let rows = sql.query(find, values![gate])?.into_iter();
-            Ok((false, rows.map(|mut row| row.text()).collect::<Result<_>>()?))
-        })?;
-        Ok((!is_unchanged).then_some(entries))
+            Ok(Some((summary, rows.map(|mut row| row.text()).collect::<Result<_>>()?)))
+        })
     }
 }
