@@ -118,6 +118,11 @@ impl Files {
     pub fn open_issuer(&self) -> anyhow::Result<Gate> {
         let (gate, misses_store) = self.open_trusted()?;
         ensure!(!misses_store, UNNAMED_STORE);
+        self.with_its_store(gate)
+    }
+
+    /// Refuses a gate that has a replica's state folder but, by accident, not its store.
+    pub fn with_its_store(&self, gate: Gate) -> anyhow::Result<Gate> {
         ensure!(
             self.policy.is_some()
                 || gate.policy_unrecorded().database().is_some()
@@ -150,11 +155,19 @@ impl Files {
     }
 }
 
+/// Whether it has rules and demands alone, and so no tool of its own for them to judge.
 fn only_narrows(policy: &Path) -> bool {
+    let is_rule = |key: &str| ["allow", "ask", "deny"].contains(&key);
+    let is_demand = |key: &String| is_rule(key) || key == "confirm" || key == "scopes";
+    let only_demands = |tool: &toml::Value| {
+        tool.as_table().is_some_and(|tool| !tool.is_empty() && tool.keys().all(is_demand))
+    };
+    let narrows = |(key, value): (&String, &toml::Value)| match key.as_str() {
+        "tools" => value.as_table().is_some_and(|tools| tools.values().all(only_demands)),
+        key => is_rule(key) || key == "otherwise",
+    };
     let text = RealDisk.read(policy, MAX_POLICY_BYTES).unwrap_or_default();
-    toml::from_slice(&text).is_ok_and(|table: toml::Table| {
-        !table.is_empty() && table.keys().all(|key| ["deny", "ask", "otherwise"].contains(&&**key))
-    })
+    toml::from_slice(&text).is_ok_and(|top: toml::Table| !top.is_empty() && top.iter().all(narrows))
 }
 
 fn names_store(policy: &Path) -> bool {

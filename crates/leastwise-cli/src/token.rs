@@ -45,7 +45,10 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
     let expires =
         now.checked_add(args.ttl)?.min(caller.principal.valid_until.unwrap_or(Timestamp::MAX));
     ensure!(expires > now, "--valid-until is in the past");
-    let gate = if args.prompt.is_some() { files.open_gate()? } else { files.open_issuer()? };
+    let gate = match args.prompt {
+        Some(_) => files.with_its_store(files.open_gate()?)?,
+        None => files.open_issuer()?,
+    };
     let key = gate.signing_key()?;
     let (token, id) = if args.person {
         let pass = Pass::new(person(&caller)?, expires);

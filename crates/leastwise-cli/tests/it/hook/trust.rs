@@ -39,11 +39,17 @@ fn a_projects_policy_only_narrows() {
 #[test]
 fn no_report_takes_a_projects_rules_for_the_whole_policy() {
     let project = project("");
-    project.write("leastwise.toml", "\u{feff}[deny]\r\nread = ['sub']\r\n");
     assert_eq!(judge(&project, "cat a.txt"), "allow");
-    for args in [&["threats"][..], &["replay"], &["learn"], &["test", "a.txt"]] {
-        let ran = project.run(args);
-        assert!(ran.code == 2 && ran.err.contains("only narrows"), "{args:?}: {}", ran.err);
+    for rules in [
+        "\u{feff}[deny]\r\nread = ['sub']\r\n",
+        "allow.write = ['sub']",
+        "tools.Edit.confirm = true",
+    ] {
+        project.write("leastwise.toml", rules);
+        for args in [&["threats"][..], &["replay"], &["learn"], &["test", "a.txt"]] {
+            let ran = project.run(args);
+            assert!(ran.code == 2 && ran.err.contains("only narrows"), "{rules}: {}", ran.err);
+        }
     }
     let ran = project.run(&["replay", "--policy", OWN_POLICY]);
     assert!(ran.out.contains("0 would flip, 1 unchanged"), "{}{}", ran.out, ran.err);

@@ -247,7 +247,9 @@ fn a_replicas_folder_is_not_taken_for_the_whole_gate() {
         let ran = gate.project.command(args).current_dir(&gate.project.top).output().unwrap();
         (ran.status.code(), String::from_utf8_lossy(&ran.stderr).contains("--policy"))
     };
-    for args in [&["revoke", "--all"][..], &["token", "--user", "ana"], &["audit", "verify"]] {
+    fs::write(gate.project.top.join("leastwise.toml"), "[flow]").unwrap();
+    let told = ["token", "--user", "ana", "--prompt", "hi"];
+    for args in [&["revoke", "--all"][..], &told[..3], &told, &["audit", "verify"]] {
         assert_eq!(elsewhere(args), (Some(2), true), "{args:?}");
     }
     assert_eq!(elsewhere(&["audit", "verify", "--local"]), (Some(0), false));
