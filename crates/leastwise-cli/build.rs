@@ -17,6 +17,8 @@ fn main() {
     if var("PROFILE").is_ok_and(|profile| profile == "release") && takes_scripts() {
         let folder = var("CARGO_MANIFEST_DIR").unwrap_or_default();
         println!("cargo::rustc-link-arg-bins=-T{folder}/hot.ld");
+        // The unwinder is linked in, so that a start loads one library less.
+        println!("cargo::rustc-link-arg-bins=-Wl,--whole-archive,-lgcc_eh,--no-whole-archive");
     }
 }
 

@@ -29,10 +29,6 @@ use leastwise::OpenError;
 
 use options::Files;
 
-/// A relayed call makes some 300 small allocations.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 const BAD_USAGE: u8 = 2;
 
 /// The least-privilege gate between an AI agent and its tools.

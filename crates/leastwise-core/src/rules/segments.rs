@@ -118,11 +118,15 @@ pub(super) fn is_literal(name: &str) -> bool {
 impl Segments {
     /// Takes every character at its word, for a folder whose name may hold a `*`.
     pub fn literal(text: &str) -> Self {
-        Self(names(text).map(|name| Segment::Literal(Spelling::new(name))).collect())
+        let mut segments = Vec::with_capacity(names(text).count());
+        segments.extend(names(text).map(|name| Segment::Literal(Spelling::new(name))));
+        Self(segments)
     }
 
     /// Adds the segments of a pattern.
     pub fn then(mut self, pattern: &str) -> Result<Self, String> {
+        // A hook pays for each page that its policy's hundreds of patterns touch.
+        self.0.reserve_exact(names(pattern).count());
         for name in names(pattern).filter(|name| *name != ".") {
             self.0.push(Segment::parse(name)?);
         }
