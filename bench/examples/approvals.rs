@@ -76,14 +76,13 @@ fn measure(
         streams.extend(send(&call(number))?);
         let said = next(streams, |message| message["params"]["progressToken"] == number)?;
         let words = said["params"]["message"].as_str().and_then(|text| text.split_once("approve "));
-        Ok(words.context("no request")?.1.trim_end_matches(['`', '.']).into())
+        Ok(words.and_then(|(_, rest)| rest.split([' ', '`']).next()).context("no request")?.into())
     };
     let resume = |streams: &mut Vec<Messages>, number: usize, id: &str| -> Result<f64> {
         let start = Instant::now();
-        let mut approving = project.command(&["approve", id]).stdout(Stdio::null()).spawn()?;
+        project.run(&["approve", id])?;
         let answer = next(streams, |message| message["id"] == number)?;
         let took = start.elapsed().as_secs_f64() * 1e3;
-        ensure!(approving.wait()?.success(), "the approval failed");
         ensure!(project.root.join(number.to_string()).exists(), "it did not run: {answer}");
         Ok(took)
     };
