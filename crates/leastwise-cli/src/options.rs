@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use leastwise::audit::Replica;
 use leastwise::{Caller, Gate, Options, Principal, places, trust};
-use leastwise_core::policy::{Layers, MAX_POLICY_BYTES};
+use leastwise_core::policy::{Layers, MAX_POLICY_BYTES, only_narrows};
 use leastwise_core::{Disk, RealDisk};
 
 use crate::hook::Host;
@@ -15,6 +15,7 @@ use crate::hook::trust::Trust;
 pub const OBSERVING: &str =
     "OBSERVING ONLY: calls that the policy refuses are recorded, and run anyway";
 
+const ONLY_NARROWS: &str = "./leastwise.toml only narrows your own policy";
 const UNNAMED_STORE: &str = "to use the store in ./leastwise.toml, name that with --policy";
 
 #[derive(clap::Args)]
@@ -25,7 +26,7 @@ pub struct Files {
     pub policy: Option<PathBuf>,
     /// The folder for the audit log [default: ~/.local/state/leastwise]
     #[arg(long, global = true, env = "LEASTWISE_STATE", value_name = "DIR")]
-    state: Option<PathBuf>,
+    pub state: Option<PathBuf>,
     /// What the policy's relative paths start from [default: the policy's folder]
     #[arg(long, global = true, value_name = "DIR")]
     pub root: Option<PathBuf>,
@@ -67,24 +68,46 @@ impl Files {
         Ok(Options { policy, state, root: self.root.clone() })
     }
 
+    /// Whether the policy is the user's own, which is rooted at the project and not where it lies.
+    pub fn is_users_own(&self) -> bool {
+        self.policy_file().ok() == places::own_policy()
+    }
+
+    /// The user's own policy, if a hook here would obey it and take this one only to narrow it.
+    pub fn policy_above(&self) -> Option<PathBuf> {
+        let is_found = self.policy.is_none() && !self.is_users_own();
+        places::own_policy().filter(|own| is_found && own.exists())
+    }
+
+    /// The same, if this one is of no use alone and no gate has obeyed it.
+    pub fn narrowed_policy(&self) -> anyhow::Result<Option<PathBuf>> {
+        let (here, state) = (Path::new(places::POLICY_NAME), self.state_dir()?);
+        let text = RealDisk.read(here, MAX_POLICY_BYTES).unwrap_or_default();
+        Ok(self.policy_above().filter(|_| {
+            only_narrows(&String::from_utf8_lossy(&text)) && !trust::has_been_in_force(&state, here)
+        }))
+    }
+
     /// For reports, which would mislead if they took a project's added rules for the whole policy.
     pub fn whole_policy(&self) -> anyhow::Result<&Self> {
-        let own = places::own_policy().filter(|own| self.policy.is_none() && own.exists());
-        let Some(own) = own else { return Ok(self) };
-        let here = Path::new(places::POLICY_NAME);
-        ensure!(
-            !only_narrows(here) || trust::has_been_in_force(&self.state_dir()?, here),
-            "./leastwise.toml only narrows your own policy; name that with --policy {}",
-            own.display()
-        );
-        Ok(self)
+        let Some(own) = self.narrowed_policy()? else { return Ok(self) };
+        bail!("{ONLY_NARROWS}; name that with --policy {}", own.display())
     }
 
     /// The whole policy or, with a host, what its hook would obey were it started here.
     pub fn open_for_report(&self, host: Option<Host>) -> anyhow::Result<Gate> {
+        let here = std::env::current_dir()?;
         let gate = match host {
-            Some(host) => Trust::of_hook(self, host, &std::env::current_dir()?)?.open()?,
-            None => self.whole_policy()?.open_gate()?,
+            Some(host) => Trust::of_hook(self, host, &here)?.open()?,
+            None if self.narrowed_policy()?.is_some() => {
+                bail!("{ONLY_NARROWS}; to take both as a hook does, add --host claude-code")
+            }
+            None => match self.open_gate()? {
+                gate if self.is_users_own() && gate.policy_unrecorded().is_for_hooks() => {
+                    Trust::in_project(self, self.policy_file()?, &here)?.open()?
+                }
+                gate => gate,
+            },
         };
         crate::bundle::poll_if_due(&gate);
         Ok(gate)
@@ -153,21 +176,6 @@ impl Files {
         let misses_store = has_store && !(is_trusted && opened.is_some());
         Ok((speaking(opened.map_or_else(|| Gate::without_policy(state), Ok)?, false), misses_store))
     }
-}
-
-/// Whether it has rules and demands alone, and so no tool of its own for them to judge.
-fn only_narrows(policy: &Path) -> bool {
-    let is_rule = |key: &str| ["allow", "ask", "deny"].contains(&key);
-    let is_demand = |key: &String| is_rule(key) || key == "confirm" || key == "scopes";
-    let only_demands = |tool: &toml::Value| {
-        tool.as_table().is_some_and(|tool| !tool.is_empty() && tool.keys().all(is_demand))
-    };
-    let narrows = |(key, value): (&String, &toml::Value)| match key.as_str() {
-        "tools" => value.as_table().is_some_and(|tools| tools.values().all(only_demands)),
-        key => is_rule(key) || key == "otherwise",
-    };
-    let text = RealDisk.read(policy, MAX_POLICY_BYTES).unwrap_or_default();
-    toml::from_slice(&text).is_ok_and(|top: toml::Table| !top.is_empty() && top.iter().all(narrows))
 }
 
 fn names_store(policy: &Path) -> bool {

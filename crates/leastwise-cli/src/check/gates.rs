@@ -10,6 +10,9 @@ use crate::hook::Host;
 use crate::hook::trust::Trust;
 use crate::options::Files;
 
+const WHOLE_FILE: &str =
+    "this takes ./leastwise.toml for the whole policy, of which a hook reads only what narrows";
+
 /// A gate, and the folder in which it takes calls to be made.
 type Rooted = (Gate, Option<PathBuf>);
 
@@ -19,6 +22,8 @@ pub struct Gates<'a> {
     /// With no host, the user's own policy as `run_shell` meets it in this project.
     others: HashMap<Option<Host>, Rooted>,
     hosts: HashMap<String, Option<Host>>,
+    /// Whether the policy here is a project's addition to the user's own.
+    only_narrows: bool,
 }
 
 impl<'a> Gates<'a> {
@@ -28,7 +33,8 @@ impl<'a> Gates<'a> {
             None => (files.open_gate()?, None),
         };
         crate::bundle::poll_if_due(&first.0);
-        Ok(Self { files, first, others: HashMap::new(), hosts: HashMap::new() })
+        let only_narrows = files.narrowed_policy()?.is_some();
+        Ok(Self { files, first, others: HashMap::new(), hosts: HashMap::new(), only_narrows })
     }
 
     pub fn check(&mut self, call: Call) -> anyhow::Result<Decision> {
@@ -36,16 +42,25 @@ impl<'a> Gates<'a> {
         if policy.layers().host.is_some() {
             return Ok(judge(&self.first, call));
         }
-        if policy.declares(call.server.as_deref(), &call.tool) {
-            let is_rooted_here = call.tool == Builtin::RunShell.name() && self.is_users_own();
+        let is_builtin =
+            [Builtin::ReadFile, Builtin::WriteFile].map(Builtin::name).contains(&&*call.tool);
+        let is_new = !self.hosts.contains_key(&call.tool);
+        let host = self.hosts.entry(call.tool.clone()).or_insert_with_key(|t| Host::of_tool(t));
+        let host = host.filter(|_| !is_builtin);
+        let is_only_a_demand = host.is_some() && self.only_narrows;
+        if policy.declares(call.server.as_deref(), &call.tool) && !is_only_a_demand {
+            let may_differ = policy.servers().is_empty() && self.files.policy_above().is_some();
+            if let Some(host) = host.filter(|_| is_new && may_differ) {
+                crate::warn(&format!(
+                    "leastwise: {WHOLE_FILE}; for its answer, add `--host {host}`"
+                ));
+            }
+            let is_rooted_here = call.tool == Builtin::RunShell.name() && self.files.is_users_own();
             let gate = if is_rooted_here { self.other(None)? } else { &self.first };
             return Ok(judge(gate, call));
         }
-        let is_builtin =
-            [Builtin::ReadFile, Builtin::WriteFile].map(Builtin::name).contains(&&*call.tool);
-        let host = self.hosts.entry(call.tool.clone()).or_insert_with_key(|t| Host::of_tool(t));
-        let Some(host) = host.filter(|_| !is_builtin) else { return Ok(judge(&self.first, call)) };
-        if policy.is_for_hooks() || self.is_users_own() {
+        let Some(host) = host else { return Ok(judge(&self.first, call)) };
+        if policy.is_for_hooks() || self.files.is_users_own() || self.only_narrows {
             return Ok(judge(self.other(Some(host))?, call));
         }
         let mut decision = judge(&self.first, call);
@@ -53,10 +68,6 @@ impl<'a> Gates<'a> {
             decision.reason += &format!("; for {}'s own tool, add `--host {host}`", host.title());
         }
         Ok(decision)
-    }
-
-    fn is_users_own(&self) -> bool {
-        self.files.policy_file().ok() == places::own_policy()
     }
 
     fn other(&mut self, host: Option<Host>) -> anyhow::Result<&Rooted> {

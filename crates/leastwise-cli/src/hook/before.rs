@@ -65,7 +65,8 @@ impl Hook<'_> {
     /// The sandbox knows only the rules, so it would refuse what a person has approved.
     fn allow_unasked(&self, can_rewrite: bool) -> anyhow::Result<Reply> {
         let command = rewrite::command(self.host, &self.call.tool, &self.call.args);
-        let Some(command) = command.filter(|_| self.args.exec) else { return Ok(self.allow()) };
+        let is_sandboxed = self.args.exec && !self.args.observe;
+        let Some(command) = command.filter(|_| is_sandboxed) else { return Ok(self.allow()) };
         ensure!(can_rewrite, "`--exec` needs the `preToolUse` event, as no other can rewrite");
         let mut input = self.call.args.clone();
         input.insert("command", rewrite::sandboxed(command, &self.trust, &self.call.caller)?);

@@ -40,8 +40,8 @@ pub struct Args {
     /// Decide and record, but stop only identity, ownership and self-protection failures
     #[arg(long)]
     observe: bool,
-    /// Have allowed shell commands run in the sandbox
-    #[arg(long, conflicts_with = "observe")]
+    /// Have allowed shell commands run in the sandbox, except while observing
+    #[arg(long)]
     exec: bool,
     /// Deny once this long has passed; keep it under the host's time-out
     #[arg(long, value_name = "DURATION", default_value = "55s", value_parser = duration)]

@@ -47,8 +47,8 @@ pub struct Args {
     /// Record what would be stopped and let it run; run again without this to enforce
     #[arg(long)]
     observe: bool,
-    /// Have the hooks run allowed shell commands in the sandbox
-    #[arg(long, conflicts_with = "observe")]
+    /// Have the hooks run allowed shell commands in the sandbox, except while observing
+    #[arg(long)]
     exec: bool,
     /// Also take over the servers in files that the project's repository tracks
     #[arg(long)]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use leastwise::OpenError;
 use leastwise_core::text::visible;
 use serde_json::Value;
@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::draft::{Draft, Kind};
 use super::journal::Notes;
 use super::site::Site;
-use super::{Args, agents, hooks};
+use super::{Args, agents, hooks, server};
 use crate::hook::{Host, wiring};
 
 /// Each kind of project, the files that mark it, and its toolchain's group in the sandbox.
@@ -51,12 +51,14 @@ impl<'a> Plan<'a> {
             left: Vec::new(),
             faults: Vec::new(),
         };
-        plan.provide_policy()?;
         let is_chosen = |host: &Host| match args.agents.is_empty() {
             true => agents::is_present(*host, site),
             false => args.agents.contains(host),
         };
-        for host in Host::ALL.into_iter().filter(is_chosen) {
+        let hosts: Vec<Host> = Host::ALL.into_iter().filter(is_chosen).collect();
+        hosts.iter().try_for_each(|host| plan.expect_same_files(*host))?;
+        plan.provide_policy()?;
+        for host in hosts {
             plan.found.push(format!(
                 "{}, with hooks in {}",
                 host.title(),
@@ -149,6 +151,24 @@ impl<'a> Plan<'a> {
         self.draft.stage(&site.policy, Kind::Policy, Some(text))
     }
 
+    /// Leaving an option out must not move a hook to another policy or log.
+    fn expect_same_files(&self, host: Host) -> anyhow::Result<()> {
+        let Ok(settings) = self.draft.open(&self.site.hook_file(host)) else { return Ok(()) };
+        let words = hooks::commands(&settings.value()).into_iter().next().unwrap_or_default();
+        for (option, usual) in &self.site.defaulted {
+            let earlier = server::option(words.iter().map(String::as_str), option);
+            if let Some(earlier) = earlier.filter(|earlier| Path::new(earlier) != usual) {
+                bail!(
+                    "{}'s hook has `{option} {}`; pass that to keep it, or `{option} {}` to change it",
+                    host.title(),
+                    visible(earlier),
+                    visible(&usual.to_string_lossy())
+                );
+            }
+        }
+        Ok(())
+    }
+
     fn wire_hooks(&mut self, host: Host) -> anyhow::Result<()> {
         let file = self.site.hook_file(host);
         let mut document = self.draft.open(&file)?;
@@ -188,9 +208,8 @@ impl<'a> Plan<'a> {
                 _ => words.push(word),
             }
         }
-        let mode =
-            if self.args.observe { Some("--observe") } else { is_sandboxed.then_some("--exec") };
-        words.extend(mode.map(Into::into));
+        words.extend(self.args.observe.then(|| "--observe".into()));
+        words.extend(is_sandboxed.then(|| "--exec".into()));
         Ok(words)
     }
 }

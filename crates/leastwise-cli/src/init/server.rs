@@ -66,9 +66,11 @@ pub fn args(entry: &Value) -> impl Iterator<Item = &str> {
     entry.get("args").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
 }
 
-/// The word after `option`.
+/// The word after `option`, or after its `=`.
 pub fn option<'w>(words: impl IntoIterator<Item = &'w str>, option: &str) -> Option<&'w str> {
-    words.into_iter().skip_while(|word| *word != option).nth(1)
+    let mut words = words.into_iter();
+    let given = words.find(|word| word.split('=').next() == Some(option))?;
+    given.split_once('=').map_or_else(|| words.next(), |(_, value)| Some(value))
 }
 
 impl Server {

@@ -18,6 +18,8 @@ pub struct Site {
     /// The user's own, unless another was named. Never the project's.
     pub policy: PathBuf,
     pub is_policy_named: bool,
+    /// The options for files that this run was not given, and what it takes for them.
+    pub defaulted: Vec<(&'static str, PathBuf)>,
     /// The project, as the hook finds it.
     pub root: PathBuf,
     /// From the working folder up to the root; none outside a project.
@@ -34,8 +36,14 @@ impl Site {
         let trust = Trust::in_project(files, policy.clone(), &env::current_dir()?)?;
         let root = trust.options.root.unwrap_or_else(|| NO_PROJECT.into());
         let folders = trust.start.iter().flat_map(|start| start.ancestors());
+        let state = absolute(trust.options.state)?;
+        let defaulted = [
+            files.policy.is_none().then(|| ("--policy", policy.clone())),
+            files.state.is_none().then(|| ("--state", state.clone())),
+        ];
         Ok(Self {
-            state: absolute(trust.options.state)?,
+            state,
+            defaulted: defaulted.into_iter().flatten().collect(),
             is_policy_named: policy != own,
             folders: folders.take_while(|at| at.starts_with(&root)).map(Into::into).collect(),
             program: text(&program()?)?.into(),

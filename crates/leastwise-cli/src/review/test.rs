@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use leastwise::Code;
 use leastwise::review::cases::{self, Report, Status};
 use leastwise_core::text::visible;
 
@@ -49,6 +50,15 @@ pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
         writeln!(out, "{json}")?;
     } else {
         show(&report, &mut out)?;
+        let cases = report.suites.iter().flat_map(|suite| &suite.cases);
+        let mut answers = cases.filter(|case| case.status == Status::Missed).flat_map(|it| &it.got);
+        let could_be_hosts = args.host.is_none() && gate.policy_unrecorded().is_for_hooks();
+        if could_be_hosts && answers.any(|answer| answer.code == Code::UnknownTool) {
+            writeln!(
+                out,
+                "For a coding agent's own tools, add --host, as in `--host claude-code`."
+            )?;
+        }
         let malformed =
             if malformed > 0 { format!(", {malformed} malformed") } else { String::new() };
         writeln!(out, "{passed} passed, {missed} missed{malformed}")?;

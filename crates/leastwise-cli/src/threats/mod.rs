@@ -34,7 +34,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args, files: &Files) -> anyhow::Result<ExitCode> {
-    let gate = files.open_for_report(args.host)?;
+    let gate = match args.against {
+        Some(_) => files.open_gate().inspect(crate::bundle::poll_if_due)?,
+        None => files.open_for_report(args.host)?,
+    };
     let terminal = Terminal::new(crate::wants_colour(&io::stdout()));
     let (text, passes) = if let Some(old) = &args.against {
         let changes = gate.threats_against(old)?;

@@ -24,6 +24,7 @@ pub use approvals::{Approvals, Briefing, Database, Notify, Undo};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
 pub use host::{Host, Layers};
 pub use inventory::{RuleId, Stated};
+pub use load::only_narrows;
 pub(crate) use load::{Document, Node};
 pub use secret::{Secret, SecretCommand, SecretSource, SecretText, TokenExchange};
 pub use server::{

@@ -103,7 +103,9 @@ fn is_listed(arg: &Arg) -> bool {
     })
 }
 
+/// A missing amount often means all of it.
 fn is_capped(arg: &Arg) -> bool {
     let is_cap = |bound: &Bound| matches!(bound, Bound::Max(_) | Bound::AskAbove(_));
-    !arg.budgets.is_empty() || arg.limits.iter().any(|limit| is_cap(&limit.bound))
+    (!arg.optional || arg.default.is_some())
+        && (!arg.budgets.is_empty() || arg.limits.iter().any(|limit| is_cap(&limit.bound)))
 }

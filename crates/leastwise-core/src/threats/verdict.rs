@@ -120,7 +120,7 @@ impl Subject<'_> {
         let commands = self.opaque().iter().map(|(command, _)| command);
         let witness = self.witness(commands.clone().map(|one| Aim::Effect(Verb::Run, one.clone())));
         let cure = match self.policy.layers.host {
-            Some(_) => ", unless the hook has `--sandbox`",
+            Some(_) => ", unless the hook has `--exec`",
             None => "; use `run_shell`, or a server with `sandbox = true`",
         };
         let programs = listed(commands.map(|command| format!("`{command}`")));

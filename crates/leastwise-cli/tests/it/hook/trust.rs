@@ -56,6 +56,23 @@ fn no_report_takes_a_projects_rules_for_the_whole_policy() {
 }
 
 #[test]
+fn commands_with_no_host_answer_as_the_hook_does_or_say_how_to() {
+    let project = project("");
+    let report = project.run(&["threats", "--json"]).out;
+    assert!(report.contains("witness") && !report.contains("leastwise/example"), "{report}");
+    project.write("cases", r#"{"expect": "allow", "tool": "Bash", "args": {"command": "ls"}}"#);
+    assert!(project.run(&["test", "cases"]).out.contains("--host claude-code"));
+
+    let check = || project.run(&["check", "Bash", r#"{"command": "ls"}"#]);
+    project.write("leastwise.toml", "tools.Bash.deny.run = ['ls']");
+    assert_eq!((check().code, check().err.as_str()), (1, ""));
+    assert!(check().out.contains("project leastwise.toml:1"), "{}", check().out);
+    assert!(project.run(&["test", "cases"]).err.contains("--host claude-code"));
+    project.write("leastwise.toml", "tools.Bash.args.command = { type = 'line', matches = 'x' }");
+    assert!(check().err.contains("--host claude-code"), "{}", check().err);
+}
+
+#[test]
 fn the_project_is_where_the_agent_was_started() {
     let project = project("[approvals]\nwait = '0s'");
     project.write("../other/.git/HEAD", "");

@@ -89,6 +89,34 @@ fn observes_until_it_is_run_again() {
 }
 
 #[test]
+fn observing_only_pauses_the_sandbox() {
+    let machine = Machine::with_every_agent();
+    machine.succeed(&["init", "--yes", "--exec"]);
+    let sandboxed = machine.json(SETTINGS);
+    machine.succeed(&["init", "--yes", "--observe"]);
+    assert_eq!(machine.hook("Bash", json!({"command": "ls"})), Value::Null);
+    machine.init();
+    assert_eq!(machine.json(SETTINGS), sandboxed);
+}
+
+#[test]
+fn no_hook_is_moved_to_another_policy_or_log_unasked() {
+    for (option, usual) in [
+        ("--policy", "~/.config/leastwise/leastwise.toml"),
+        ("--state", "~/.local/state/leastwise"),
+    ] {
+        let machine = Machine::with_every_agent();
+        let [other, usual] = ["~/team", usual].map(|path| machine.path(path).display().to_string());
+        machine.succeed(&["init", "--yes", option, &other]);
+        let (wired, refused) = (machine.read(SETTINGS), machine.run(&["init", "--yes"]));
+        assert_eq!((refused.code, machine.read(SETTINGS)), (2, wired));
+        assert_has(&refused.err, &format!("`{option} {usual}` to change it"));
+        machine.succeed(&["init", "--yes", option, &usual]);
+        assert!(!machine.read(SETTINGS).contains(option));
+    }
+}
+
+#[test]
 fn follows_a_moved_binary_and_keeps_added_options() {
     let machine = Machine::new();
     let old = json!({"type": "command", "command": "/gone/leastwise hook claude-code --user ana"});

@@ -103,6 +103,31 @@ fn a_secret_sent_elsewhere_widens_either_way() {
 }
 
 #[test]
+fn whatever_a_projects_file_stops_holding_back_counts() {
+    let held_back = [
+        "deny.write = ['migrations']",
+        "deny.email = ['*@x.example']",
+        "ask.push = ['main']",
+        "allow.write = ['src']",
+        "allow.fetch = []",
+        "otherwise = 'deny'",
+        "tools.Edit.confirm = true",
+        "tools.Bash.deny.write = ['docs']",
+        "tools.Bash.allow.run = ['ls']",
+    ];
+    let project = project("");
+    project.write("../home/.config/leastwise/leastwise.toml", CODING);
+    for rule in held_back {
+        project.write("../old.toml", rule);
+        for (new, code) in [("", 1), (rule, 0)] {
+            project.write("leastwise.toml", new);
+            let ran = project.run(&["threats", "--against", "../old.toml"]);
+            assert_eq!(ran.code, code, "{rule}: {}{}", ran.out, ran.err);
+        }
+    }
+}
+
+#[test]
 fn a_demand_on_a_hosts_tool_counts() {
     let (code, found) =
         changes("allow.read = ['.']\ntools.Read.confirm = true", "allow.read = ['.']");

@@ -65,6 +65,9 @@ fn the_examples_are_ready() {
 #[test]
 fn a_policy_for_hooks_is_read_with_a_coding_agents_tools() {
     let report = report(CODING);
+    let text = report.to_string();
+    let cure = text.split("unless the hook has `").nth(1).unwrap().split('`').next().unwrap();
+    assert!(project(CODING).run(&["hook", "--help"]).out.contains(&format!("{cure} ")), "{cure}");
     assert_eq!(
         (&report["host"], &report["tools"][0]["tool"]),
         (&"claude-code".into(), &"Bash".into())
@@ -107,6 +110,8 @@ fn tells_dangerous_tools_from_bounded_ones() {
         ("not_ready", "tools.t = { undo = false, args = { amount = 'number', count.max = 3 } }"),
         ("not_ready", "tools.t = { undo = false, args = { table = 'text', level.max = 3 } }"),
         ("not_ready", "tools.t = { undo = false, args.order_id.max = 999 }"),
+        ("not_ready", "tools.t = { undo = false, args.amount = { max = 9, optional = true } }"),
+        ("ready", "tools.t = { undo = false, args.amount = { max = 9, default = 1 } }"),
         (
             "not_ready",
             "builtin = ['send_email']\nallow.email = ['*']\nask.email = [{ pattern = '*', except = ['*@*.com'] }]",

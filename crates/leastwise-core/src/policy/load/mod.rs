@@ -34,6 +34,7 @@ use super::{
 use crate::Verdict;
 use crate::rules::{Anchors, Protection};
 use files::Files;
+pub use narrowing::only_narrows;
 use reader::suggest;
 pub(crate) use reader::{Document, Node};
 use remembered::Remembered;

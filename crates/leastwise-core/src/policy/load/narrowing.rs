@@ -41,6 +41,19 @@ pub(super) fn read(path: &Path, context: Context) -> Result<Narrowing, Diagnosti
     if document.has_errors() { Err(document.diagnostics()) } else { Ok(narrowing) }
 }
 
+/// Whether a policy has rules and demands alone, and so no tool of its own for them to judge.
+pub fn only_narrows(text: &str) -> bool {
+    let is_rule = |node: &Node| ["allow", "ask", "deny"].contains(&node.key);
+    let is_demand = |node: &Node| is_rule(node) || ["confirm", "scopes"].contains(&node.key);
+    let has_only = |table: &Node, test: &dyn Fn(&Node) -> bool| {
+        !table.entries().is_empty() && table.entries().iter().all(test)
+    };
+    has_only(&Document::parse("", text).top(), &|node| match node.key {
+        "tools" => has_only(node, &|tool| has_only(tool, &is_demand)),
+        key => is_rule(node) || key == "otherwise",
+    })
+}
+
 fn demands(entry: Node, context: Context) -> Tool {
     let confirm = entry.expect_keys(&tools::KEYS).get("confirm");
     Tool {

@@ -16,7 +16,7 @@ use serde::Serialize;
 use super::probe::Aim;
 use super::subject::{Place, Subject};
 use super::{Court, Line, VERSION, Witness, check_command, file_name};
-use crate::policy::{Host, Layers};
+use crate::policy::{Host, Layers, only_narrows};
 use crate::{Policy, Verdict};
 
 /// Calls that are tried for one change, at one front door.
@@ -137,6 +137,12 @@ pub fn against(old: &Policy, new: &Policy, court: &dyn Court) -> Changes {
 }
 
 impl Pair<'_> {
+    /// Whether the old one reads as a project's file, whose rules hold back another's grants.
+    fn may_narrow(self) -> bool {
+        self.old.otherwise == Verdict::Deny
+            && self.old.parts().first().is_some_and(|own| only_narrows(&own.text))
+    }
+
     /// A call that the new policy answers more kindly, and if possible allows.
     fn flip(self, finding: &Finding, subjects: &[Subject]) -> Option<(Witness, Flip)> {
         let within: Vec<&Subject> =

@@ -2,6 +2,7 @@
 
 use leastwise_shell::Breadth;
 
+use super::settings::document;
 use super::{Finding, Pair, Scope};
 use crate::policy::Server;
 use crate::rules::{Extent, Lists, PathPattern, Pick, Rule, Rules, SAMPLE};
@@ -18,31 +19,53 @@ pub(super) struct Level<'a> {
     pub scope: Scope,
     /// Who is granted: `The profile x`. `None` for the top level.
     pub owner: Option<String>,
+    /// Whether it may be a project's file, beneath a policy that grants anything.
+    pub may_narrow: bool,
 }
 
 /// The levels that every front door has alike.
 pub(super) fn shared(pair: Pair) -> Vec<Finding> {
-    let Pair { old, new } = pair;
+    let (Pair { old, new }, may_narrow) = (pair, pair.may_narrow());
     let mut levels = vec![Level {
         pair,
         old: &old.rules,
         new: &new.rules,
         scope: Scope::default(),
         owner: None,
+        may_narrow,
     }];
     for (name, profile) in &new.profiles {
         let Some(before) = old.profiles.get(name) else { continue };
         let scope = Scope { profile: Some(name.clone()), ..Scope::default() };
         let owner = Some(format!("The profile `{name}`"));
-        levels.push(Level { pair, old: &before.rules, new: &profile.rules, scope, owner });
+        levels.push(Level {
+            pair,
+            old: &before.rules,
+            new: &profile.rules,
+            scope,
+            owner,
+            may_narrow,
+        });
     }
     for server in servers(new) {
         let Some(before) = servers(old).find(|before| before.name == server.name) else { continue };
         let scope = Scope { server: Some(server.name.clone()), ..Scope::default() };
         let owner = Some(format!("The server `{}`", server.name));
-        levels.push(Level { pair, old: &before.rules, new: &server.rules, scope, owner });
+        levels.push(Level {
+            pair,
+            old: &before.rules,
+            new: &server.rules,
+            scope,
+            owner,
+            may_narrow,
+        });
     }
     let mut findings: Vec<Finding> = levels.iter().flat_map(Level::compare).collect();
+    let has_otherwise = |policy| document(policy).top().get("otherwise").is_some();
+    if may_narrow && has_otherwise(old) && !has_otherwise(new) {
+        let text = "As a project's file, it no longer denies what the user's policy asks about";
+        findings.push(Line::new(format!("{text} (`otherwise`)")).into());
+    }
     findings.extend(sandbox("read", &old.sandbox.read, &new.sandbox.read));
     findings.extend(sandbox("write", &old.sandbox.write, &new.sandbox.write));
     findings.extend(sandbox("fetch", &old.sandbox.fetch, &new.sandbox.fetch));
@@ -208,7 +231,7 @@ impl Level<'_> {
         // A rule that moved from `ask` to `allow` is one change.
         let dropped = old.ask.rules().iter().filter(|rule| !gained.contains(&&rule.label.text));
         for rule in dropped.filter(|rule| !is_restricted(rule, true)) {
-            if meets(rule, allows(top)) || !needs_allow(&rule.pattern) {
+            if self.may_narrow || meets(rule, allows(top)) || !needs_allow(&rule.pattern) {
                 let now = twin(rule, new.ask.rules());
                 let part = if now.is_some() { "some of " } else { "" };
                 find(
@@ -226,7 +249,7 @@ impl Level<'_> {
                 Some(Verb::Env) => false,
                 _ => !is_live(&rule) && allows(top).is_empty() && top.ask.rules().is_empty(),
             };
-            is_ungranted && self.pair.new.otherwise == Verdict::Deny
+            is_ungranted && self.pair.new.otherwise == Verdict::Deny && !self.may_narrow
         };
         let lifted = old.deny.rules().iter().filter(|rule| !is_restricted(rule, false));
         for rule in lifted.filter(|rule| !stays_denied(rule)) {
@@ -237,6 +260,10 @@ impl Level<'_> {
                 format!("is no longer forbidden to {doing} {part}`{}`", rule.label.text),
                 true,
             );
+        }
+        if self.may_narrow && old.allow.is_some() && new.allow.is_none() {
+            let text = format!("{owner} may {doing} whatever the user's policy grants");
+            findings.push(Line::new(format!("{text}, if this is a project's file")).into());
         }
         findings
     }

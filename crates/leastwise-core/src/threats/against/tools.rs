@@ -212,7 +212,7 @@ fn rule_changes(pair: Pair) -> Vec<Finding> {
         all.sort_by(|(a, _), (b, _)| a.cmp(b));
         all
     }
-    let (none, now) = (Rules::default(), entries(pair.new));
+    let (none, now, may_narrow) = (Rules::default(), entries(pair.new), pair.may_narrow());
     let mut findings = Vec::new();
     for (name, tool) in entries(pair.old) {
         let same = now.iter().find(|(other, same)| *other == name && same.server == tool.server);
@@ -227,7 +227,7 @@ fn rule_changes(pair: Pair) -> Vec<Finding> {
         let Some(old) = tool.rules.as_deref().filter(|_| is_still_callable) else { continue };
         let new = same.and_then(|(_, same)| same.rules.as_deref()).unwrap_or(&none);
         let (scope, owner) = (Scope::of_tool(tool.server.as_deref(), &name), Some(code(&name)));
-        findings.extend(Level { pair, old, new, scope, owner }.compare());
+        findings.extend(Level { pair, old, new, scope, owner, may_narrow }.compare());
     }
     findings
 }
