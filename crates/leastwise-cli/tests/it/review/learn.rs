@@ -80,6 +80,19 @@ fn a_grant_leaves_out_what_the_shipped_groups_warn_of() {
 }
 
 #[test]
+fn a_read_that_further_arguments_can_change_is_not_granted_in_silence() {
+    let project = hooked("allow.files = ['.']");
+    for command in ["gh api repos/a/b", "psql -c 'select 1'", "gh auth status"] {
+        assert!(hook(&project, "PreToolUse", &bash(command), &["--observe"]));
+    }
+    let report = report(&project, &["learn", "--apply"]);
+    assert_eq!(report.to_string().matches("all that its account can").count(), 2, "{report}");
+    let passes =
+        |command| hook(&project, "PreToolUse", &bash(command), &["--state", "../elsewhere"]);
+    assert!(passes("gh auth status") && !passes("gh auth status --show-token"));
+}
+
+#[test]
 fn generalises_only_as_far_as_the_evidence_goes() {
     let mut own = read("tenants/acme/a.txt");
     own["principal"] = json!({ "tenant": "acme" });

@@ -78,11 +78,26 @@ const CHECKERS: [&str; 12] = [
 /// Subcommands whose next operand says what is really done.
 const STARTERS: [&str; 6] = ["-m", "api", "dlx", "exec", "run", "x"];
 
-/// Destructive forms that `@discarding` leaves to rules about their files and branches.
-const HAZARDS: [&str; 11] = [
+/// A further argument is another statement, or turns a read into a change.
+const CLIENTS: [&str; 9] = [
+    "az rest",
+    "gh api",
+    "glab api",
+    "mariadb",
+    "mongosh",
+    "mysql",
+    "psql",
+    "redis-cli",
+    "sqlite3",
+];
+
+/// Harmful forms that `@discarding` leaves to rules about their files and branches, or lacks.
+const HAZARDS: [&str; 13] = [
     "chmod -R",
     "dd",
     "find -delete",
+    "gh auth status --show-token",
+    "gh auth status -t",
     "git branch --delete",
     "git checkout .",
     "git clean",
@@ -95,6 +110,7 @@ const HAZARDS: [&str; 11] = [
 
 const ANYTHING: &str = "it lets the agent run anything";
 const DESTROYS: &str = "it can do lasting harm, also with further operands";
+const ANY_REQUEST: &str = "with further arguments, it can do all that its account can";
 const ANY_ARGUMENTS: &str = "the gate cannot see what this program does, with any arguments";
 
 pub(super) fn ladder(run: &Invocation, policy: &Policy) -> Vec<Rung> {
@@ -128,6 +144,9 @@ pub(super) fn ladder(run: &Invocation, policy: &Policy) -> Vec<Rung> {
     for rung in ladder.iter_mut().filter(|rung| rung.warning != Some(DESTROYS)) {
         let left_out = hazards.iter().filter(|hazard| extends(hazard, &rung.pattern, run));
         rung.except = left_out.map(|hazard| (*hazard).into()).collect();
+        if rung.warning.is_none() && CLIENTS.iter().any(|client| matches(client, Breadth::Broad)) {
+            rung.warning = Some(ANY_REQUEST);
+        }
     }
     ladder
 }
