@@ -48,7 +48,8 @@ class Gate:
         records: Records | None = None,
         ask: Ask | None = None,
     ) -> None:
-        self._native = _native.Gate(policy, state, root)
+        state, root = (path and os.path.expanduser(path) for path in (state, root))
+        self._native = _native.Gate(os.path.expanduser(policy), state, root)
         self._records = dict(records or {})
         self._ask = ask
         _gates.add(self)

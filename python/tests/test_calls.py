@@ -125,6 +125,14 @@ def test_an_unclear_principal_is_refused(site, bad):
         site.task(**bad)
 
 
+def test_a_tilde_is_the_home_folder(site, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "own"))
+    monkeypatch.chdir(tmp_path)
+    leastwise.Gate(site.policy, "~/state").task().call("echo", {}, lambda: None)
+    assert (tmp_path / "own/state/audit.log").exists()
+    assert not (tmp_path / "~").exists()
+
+
 def test_a_bad_policy_names_its_fault(site):
     site.policy.write_text("[alow]\n")
     with pytest.raises(leastwise.PolicyError, match="alow"):
