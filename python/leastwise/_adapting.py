@@ -2,11 +2,12 @@
 
 import copy
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
 
 from ._admission import Resumed
+from ._defaults import filled, of_schema
 from ._gate import Task
 from ._running import Permitted
 from ._steps import Steps
@@ -26,6 +27,10 @@ def without_bound(task: Task, tool: str, schema: dict[str, Any]) -> dict[str, An
         "properties": {name: value for name, value in properties.items() if name not in bound},
         "required": [name for name in schema.get("required", ()) if name not in bound],
     }
+
+
+def with_defaults(task: Task, tool: str, args: Any, schema: Callable[[], dict[str, Any]]) -> Any:
+    return filled(task._gate, tool, args, lambda: of_schema(schema()))
 
 
 class Pauses:

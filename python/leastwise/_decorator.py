@@ -21,20 +21,12 @@ def decorate(
             raise TypeError(f"a tool's arguments need names, and `{parameter}` takes none")
     if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
         raise TypeError("a generator would run after its call has ended; return a list")
-    bound, declared = task._gate.shape(tool)
-    hidden = {*bound, *(secrets or ())}
+    hidden = {*task._gate.shape(tool)[0], *(secrets or ())}
     shown = [it for it in whole.parameters.values() if it.name not in hidden]
     positional = inspect.Signature([it for it in shown if it.kind is it.POSITIONAL_OR_KEYWORD])
-    # What the policy speaks of is judged, even when the function's own default fills it.
-    defaults = {
-        it.name: it.default
-        for it in shown
-        if it.name in declared and it.default is not it.empty and it.default is not None
-    }
 
     def named(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        given = dict(**positional.bind_partial(*args).arguments, **kwargs)
-        return defaults | given
+        return dict(**positional.bind_partial(*args).arguments, **kwargs)
 
     def guarded(*args: Any, **kwargs: Any) -> Any:
         return task.call(tool, named(args, kwargs), fn, secrets=secrets)

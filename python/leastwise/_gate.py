@@ -12,6 +12,7 @@ from typing import Any, TypeAlias, TypeVar, overload
 from . import _native
 from ._admission import Ask, Records, Resumed, admit, fetch
 from ._decorator import decorate
+from ._defaults import filled, of_function
 from ._running import Permitted
 from ._steps import Steps, adrive, drive
 from ._types import Decision, to_decision
@@ -168,6 +169,7 @@ class Task:
     def _call(self, tool: str, args: Args, fn: Callable[..., Any], secrets: Secrets) -> Steps[Any]:
         if not callable(fn):
             raise TypeError(f"`fn` must be a function, not {type(fn).__name__}")
+        args = filled(self._gate, tool, args, lambda: of_function(fn))
         permitted = yield from self._admit(tool, args, self._ask, self._wait)
         return (yield from permitted.run(fn, permitted.args, secrets))
 

@@ -17,7 +17,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, interrupt
 
-from ._adapting import Pauses, without_bound
+from ._adapting import Pauses, with_defaults, without_bound
 from ._admission import Resumed
 from ._gate import Task
 from ._running import Permitted
@@ -69,6 +69,8 @@ class Guard(AgentMiddleware[Any, Any]):
 
     def _call(self, request: ToolCallRequest, run: Callable[..., Any]) -> Steps[Any]:
         call, reply = request.tool_call, _Reply()
+        schema = partial(_schema, request.tool)
+        call = {**call, "args": with_defaults(self._task, call["name"], call["args"], schema)}
         key = _setting("checkpoint_ns"), call["id"]
         try:
             permitted = yield from self._admit(key, call)
@@ -198,6 +200,10 @@ def _messages(value: Any) -> list[ToolMessage]:
     if isinstance(value, list | tuple):
         return [message for item in value for message in _messages(item)]
     return [value] if isinstance(value, ToolMessage) else []
+
+
+def _schema(tool: BaseTool | None) -> dict[str, Any]:
+    return {} if tool is None else convert_to_openai_tool(tool)["function"]["parameters"]
 
 
 def _setting(name: str) -> Any:

@@ -15,7 +15,7 @@ from agents.tool import (
 )
 from agents.tool_context import ToolContext
 
-from ._adapting import Pauses, without_bound
+from ._adapting import Pauses, with_defaults, without_bound
 from ._admission import Resumed
 from ._gate import Task
 from ._running import Permitted
@@ -50,6 +50,9 @@ class _Guarded:
         self.outer.needs_approval = self.needs_approval
         self.outer.on_invoke_tool = self.invoke
 
+    def whole(self, args: Any) -> Any:
+        return with_defaults(self.task, self.name, args, lambda: self.tool.params_json_schema)
+
     async def is_enabled(self, context: RunContextWrapper[Any], agent: AgentBase[Any]) -> bool:
         # The SDK asks this on every turn, and tells a tool of no rejection.
         for call in self.pauses.calls():
@@ -63,8 +66,9 @@ class _Guarded:
         # The SDK may ask again on resuming, and an answer holds though the gate would not ask now.
         if context.is_tool_approved(self.name, call) is not None:
             return True
-        key = call, json.dumps(args)
         pauses_anyway = await _setting(self.tool.needs_approval, context, args, call)
+        args = self.whole(args)
+        key = call, json.dumps(args)
         if key in self.settled:
             return pauses_anyway
         if (await adrive(self.task._check(self.name, args))).decision == "ask":
@@ -94,7 +98,7 @@ class _Guarded:
 
     async def admit(self, context: ToolContext[Any], text: str) -> Permitted:
         try:
-            args = json.loads(text or "{}")
+            args = self.whole(json.loads(text or "{}"))
         except (ValueError, RecursionError):
             args = text  # The gate denies what is not an object.
         call = context.tool_call_id

@@ -14,7 +14,7 @@ from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 from pydantic_core import SchemaValidator, core_schema, to_json
 
-from ._adapting import Pauses, without_bound
+from ._adapting import Pauses, with_defaults, without_bound
 from ._admission import Resumed
 from ._gate import Task
 from ._steps import adrive
@@ -54,6 +54,7 @@ class Guard(AbstractCapability[Any]):
         if tool_def.kind != "unapproved" or ctx.tool_call_approved:
             return args
         name, id = call.tool_name, call.tool_call_id
+        args = with_defaults(self.task, name, args, lambda: tool_def.parameters_json_schema)
         if (await adrive(self.task._check(name, args))).decision == "ask":
             try:
                 self._pauses.suspend(id, name, args, await adrive(self.task._admit(name, args)))
@@ -103,7 +104,8 @@ class _Guarded(WrapperToolset[Any]):
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
         source = tool.source if isinstance(tool, _Tool) else tool
-        call = ctx.tool_call_id or ""
+        call, schema = ctx.tool_call_id or "", source.tool_def.parameters_json_schema
+        tool_args = with_defaults(self.task, name, tool_args, lambda: schema)
 
         async def run() -> Any:
             return await self.wrapped.call_tool(

@@ -86,10 +86,10 @@ impl Gate {
         })
     }
 
-    /// A tool's bound arguments, and all that it declares.
-    fn shape(&self, py: Python, tool: &str) -> PyResult<(Vec<String>, Vec<String>)> {
-        let shape = detached(py, || self.gate.policy_unrecorded().shape(tool))?;
-        Ok((shape.hidden, shape.declared.unwrap_or_default()))
+    /// A tool's bound arguments, and those that it declares and leaves to the caller.
+    fn shape(&self, py: Python, tool: &Bound<PyString>) -> PyResult<(Vec<String>, Vec<String>)> {
+        let tool = tool.to_string_lossy();
+        detached(py, || self.gate.policy_unrecorded().shape(&tool))
     }
 
     fn redact(&self, py: Python, text: &Bound<PyString>) -> PyResult<Option<String>> {

@@ -46,6 +46,32 @@ def test_allows_denies_and_hides(site, agent):
     )
 
 
+@pytest.mark.parametrize("kind", ALL, ids=lambda kind: kind.__name__)
+def test_a_tools_own_default_is_judged(site, kind):
+    def send(path: str = "private.txt", count: int = 9, note: str = "hi") -> str:
+        """Sends."""
+        site.run(path=path, count=count, note=note)
+        return "sent"
+
+    with_send(site, send, '{ args = { path = "read", count.default = 1 } }')
+    refused, sent = kind(site).start(("send", {}), ("send", {"path": "notes/a"}))
+    assert refused.startswith("DENIED: ") and "private.txt" in refused
+    assert (sent, [(it["count"], it["note"]) for it in site.ran]) == ("sent", [(1, "hi")])
+
+
+@pytest.mark.parametrize("kind", ALL, ids=lambda kind: kind.__name__)
+def test_an_approval_covers_the_default_that_it_showed(site, kind):
+    def send(path: str = "notes/a") -> str:
+        """Sends."""
+        return "sent"
+
+    with_send(site, send, '{ confirm = true, args.path = "read" }')
+    agent = kind(site)
+    assert agent.start(("send", {})) is None
+    assert site.queue()[0]["args"]["path"].endswith("notes/a")
+    assert agent.resume(True) == ["sent"]
+
+
 @pytest.mark.parametrize("restarted", [False, True])
 def test_resuming_runs_and_charges_each_call_once(site, agent, restarted):
     assert agent.start(pay(10), pay(60)) is None

@@ -125,10 +125,21 @@ def test_an_unclear_principal_is_refused(site, bad):
         site.task(**bad)
 
 
+def test_a_functions_own_default_is_judged(site):
+    def read(path="private.txt"):
+        return site.run(path=path)
+
+    task = site.task()
+    for call in [lambda: task.call("read", {}, read), task.tool(read)]:
+        with pytest.raises(leastwise.Denied, match="private.txt"):
+            call()
+    assert site.ran == []
+
+
 def test_a_tilde_is_the_home_folder(site, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "own"))
     monkeypatch.chdir(tmp_path)
-    leastwise.Gate(site.policy, "~/state").task().call("echo", {}, lambda: None)
+    leastwise.Gate(site.policy, "~/state").task(profile="work").call("echo", {}, lambda: None)
     assert (tmp_path / "own/state/audit.log").exists()
     assert not (tmp_path / "~").exists()
 

@@ -247,9 +247,16 @@ impl Policy {
         Some(Self::listing(&view, otherwise))
     }
 
-    /// How a tool is listed, to whoever may call it.
-    pub fn shape(&self, tool: &str) -> Offer {
-        Self::listing(&self.tool(None, tool), Verdict::Deny)
+    /// A tool's bound arguments, and those that it declares and leaves to the caller.
+    pub fn shape(&self, tool: &str) -> (Vec<String>, Vec<String>) {
+        let view = self.tool(None, tool);
+        let Offer { hidden, declared } = Self::listing(&view, Verdict::Deny);
+        let args = view.args().unwrap_or_default();
+        let has_default =
+            |name: &str| args.iter().any(|arg| arg.default.is_some() && arg.path == [name]);
+        let open = declared.into_iter().flatten();
+        let open = open.filter(|name| !hidden.contains(name) && !has_default(name)).collect();
+        (hidden, open)
     }
 
     fn listing(view: &ToolView, otherwise: Verdict) -> Offer {
