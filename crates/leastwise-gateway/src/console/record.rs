@@ -21,6 +21,7 @@ use crate::http::Problem;
 
 /// As in the decision API, it shows where links lead.
 const EXPLAIN: &str = "leastwise:explain";
+const LOOKUP: &str = "The gate looked up who owns this; the agent saw none of it";
 const BRIEF_CHARS: usize = 160;
 
 pub(super) struct Summary {
@@ -103,7 +104,11 @@ impl Summary {
             label: if is_waived { "waived" } else { label },
             tool: brief(word(line, "tool").filter(|it| !it.is_empty()).unwrap_or("(no tool)")),
             gist: brief(&gist),
-            remark: (kind != Kind::Allow).then(|| brief(&why(line))),
+            remark: match (kind, word(line, "parent")) {
+                (Kind::Allow, Some(_)) => Some(brief(LOOKUP)),
+                (Kind::Allow, None) => None,
+                _ => Some(brief(&why(line))),
+            },
             user: word(line, "principal.user").map(brief),
             is_observed,
             is_waived,

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
+use leastwise::audit::{Log, Settings};
 use serde_json::{Value, json};
 
 use super::mock_provider::{DISCOVERY, Key, Provider};
@@ -161,6 +162,15 @@ fn a_denial_tells_a_person_no_more_than_is_theirs() {
     for query in ["before=x", "before=1-3", "show=x", &format!("q={}", "x".repeat(201))] {
         assert_eq!(ana.get(&gate.address, &format!("/activity?{query}")).status, 400);
     }
+}
+
+#[test]
+fn a_lookup_does_not_pass_for_the_agents_own_call() {
+    let gate = Serving::new(ASKS);
+    let lookup = json!({"id": "b", "parent": "a", "decision": "allow", "tool": "ticket"});
+    let settings = Settings { sync: false, rotate_bytes: 0 };
+    Log::new(&gate.project.top.join("state")).append("decision", &lookup, settings).unwrap();
+    gate.log_in("").get(&gate.address, "/activity").expect(200, "the agent saw none of it");
 }
 
 #[test]
