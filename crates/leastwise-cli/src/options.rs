@@ -130,6 +130,11 @@ impl Files {
     /// People answer from whatever repository the agent is in. A stranger's policy could send
     /// their secrets to its store or let others log in, so it must have been in force before.
     pub fn open_queue(&self) -> anyhow::Result<Gate> {
+        self.with_its_store(self.open_log()?)
+    }
+
+    /// The same, for a replica's own log, which is whole without the store.
+    pub fn open_log(&self) -> anyhow::Result<Gate> {
         let (gate, misses_store) = self.open_trusted()?;
         if misses_store {
             crate::warn(&format!("leastwise: {UNNAMED_STORE}"));

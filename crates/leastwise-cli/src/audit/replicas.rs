@@ -21,7 +21,7 @@ const FOLLOW_PAUSE: Duration = Duration::from_millis(500);
 /// `None` unless the policy names a shared store.
 pub fn copies(files: &Files, state: &Path) -> anyhow::Result<Option<Copies>> {
     let is_replica = Replica::of(state)?.is_some();
-    let copies = match files.open_queue() {
+    let copies = match files.open_log() {
         Ok(gate) => gate.log_copies(&gate.policy_unrecorded()),
         Err(error) if is_replica => return Err(error),
         // The log is most wanted when something is broken.

@@ -3,6 +3,8 @@
 mod card;
 mod watcher;
 
+use std::path::Path;
+
 use leastwise::Policy;
 
 pub use card::{card, json_line, requester};
@@ -17,10 +19,16 @@ pub fn link(policy: &Policy, own: Option<&str>, id: &str) -> Option<String> {
 
 /// What the state folder's owner types to approve a request.
 pub fn approve_command(gate: &leastwise::Gate, id: &str) -> String {
-    let state = gate.state_dir();
-    if leastwise::places::default_state().as_deref() == Some(state) {
-        return format!("leastwise approve {id}");
+    let option = |name: &str, path: &Path| {
+        format!(" --{name} {}", shlex::try_quote(&path.to_string_lossy()).unwrap_or_default())
+    };
+    let (state, policy) = (gate.state_dir(), gate.policy_unrecorded());
+    let mut command = format!("leastwise approve {id}");
+    if leastwise::places::default_state().as_deref() != Some(state) {
+        command += &option("state", state);
     }
-    let state = state.to_string_lossy();
-    format!("leastwise approve {id} --state {}", shlex::try_quote(&state).unwrap_or_default())
+    if let Some(own) = policy.parts().first().filter(|_| policy.database().is_some()) {
+        command += &option("policy", &own.path);
+    }
+    command
 }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use leastwise_core::text::quote;
 
 use super::Gate;
+use crate::identity::SigningKey;
 use crate::identity::revoked::{self, Entry, Revocation};
 use crate::store::StoreError;
 
@@ -20,6 +21,16 @@ impl Gate {
             *id = parsed.map_err(unfit)?.to_string();
         }
         let (policy, entry) = (self.policy(), Entry { v: 1, at: Timestamp::now(), revoked: what });
+        let state = self.state_dir();
+        let has_issued = SigningKey::path(state).exists() || revoked::path(state).exists();
+        // Success in the wrong folder would leave the tokens working.
+        if policy.database().is_none() && !has_issued {
+            let advice = "name the gate's own with --state, or its store with --policy";
+            let folder = quote(&state.to_string_lossy());
+            return Err(StoreError(format!(
+                "the state folder {folder} has issued no token; {advice}"
+            )));
+        }
         let line = serde_json::to_string(&entry).map_err(|error| StoreError(error.to_string()))?;
         self.list_revoked(std::slice::from_ref(&line))?;
         // It holds from here on, whatever else fails.

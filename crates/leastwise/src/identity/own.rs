@@ -68,7 +68,7 @@ impl SigningKey {
         }
     }
 
-    pub(super) fn path(state: &Path) -> PathBuf {
+    pub(crate) fn path(state: &Path) -> PathBuf {
         state.join(KEY_FILE)
     }
 

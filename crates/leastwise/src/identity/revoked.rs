@@ -50,7 +50,7 @@ pub(super) struct Revoked {
     users: HashMap<String, Vec<(Option<String>, Timestamp)>>,
 }
 
-pub(super) fn path(state: &Path) -> PathBuf {
+pub(crate) fn path(state: &Path) -> PathBuf {
     state.join(FILE)
 }
 

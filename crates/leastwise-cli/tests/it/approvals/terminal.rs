@@ -83,6 +83,9 @@ fn the_state_folder_is_enough_in_any_folder() {
     }
     run("../home", &["approve", &first]);
     run("broken", &["reject", &second]);
+    let ran = project.run(&["revoke", "--user", "bo"]);
+    assert!(ran.code == 2 && ran.err.contains("has issued no token"), "{}", ran.err);
+    run("../home", &["token", "--user", "bo"]);
     run("../home", &["revoke", "--user", "bo"]);
     assert!(queue(&project).is_empty());
     assert_eq!(project.run(&["audit", "verify"]).code, 0);

@@ -249,7 +249,8 @@ fn a_replicas_folder_is_not_taken_for_the_whole_gate() {
     };
     fs::write(gate.project.top.join("leastwise.toml"), "[flow]").unwrap();
     let told = ["token", "--user", "ana", "--prompt", "hi"];
-    for args in [&["revoke", "--all"][..], &told[..3], &told, &["audit", "verify"]] {
+    for args in [&["revoke", "--all"][..], &told[..3], &told, &["approvals"], &["audit", "verify"]]
+    {
         assert_eq!(elsewhere(args), (Some(2), true), "{args:?}");
     }
     assert_eq!(elsewhere(&["audit", "verify", "--local"]), (Some(0), false));
