@@ -54,7 +54,7 @@ class Guard(AbstractCapability[Any]):
         if tool_def.kind != "unapproved" or ctx.tool_call_approved:
             return args
         name, id = call.tool_name, call.tool_call_id
-        args = with_defaults(self.task, name, args, lambda: tool_def.parameters_json_schema)
+        args = dict(with_defaults(self.task, name, args, lambda: tool_def.parameters_json_schema))
         if (await adrive(self.task._check(name, args))).decision == "ask":
             try:
                 self._pauses.suspend(id, name, args, await adrive(self.task._admit(name, args)))
