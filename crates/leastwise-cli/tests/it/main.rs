@@ -9,6 +9,7 @@ mod demo;
 mod engines;
 mod hook;
 mod init;
+mod install;
 mod lint;
 mod manual;
 mod mcp;
