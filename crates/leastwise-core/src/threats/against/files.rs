@@ -14,7 +14,7 @@ use crate::threats::{Court, Line, listed};
 use crate::{Policy, Verb};
 
 /// Files that self-protection no longer hides. Each counts only if a call can then read it.
-pub(super) fn unprotected(Pair { old, new }: Pair) -> Vec<Finding> {
+pub(super) fn unprotected(Pair { old, new, .. }: Pair) -> Vec<Finding> {
     fn private(policy: &Policy) -> BTreeSet<&PathBuf> {
         let secrets = policy.secrets().iter().filter_map(|secret| match &secret.source {
             SecretSource::File(path) => Some(path),

@@ -76,6 +76,8 @@ struct Scope {
 struct Pair<'a> {
     old: &'a Policy,
     new: &'a Policy,
+    /// Whether the old one reads as a project's file, whose rules hold back another's grants.
+    may_narrow: bool,
 }
 
 pub fn against(old: &Policy, new: &Policy, court: &dyn Court) -> Changes {
@@ -86,9 +88,10 @@ pub fn against(old: &Policy, new: &Policy, court: &dyn Court) -> Changes {
     let reload = |layers: Layers| court.reload(old, layers.clone()).zip(court.reload(new, layers));
     let reloaded: Vec<(Policy, Policy)> =
         hosts.into_iter().chain(apart).filter_map(reload).collect();
-    let plain = Pair { old, new };
-    let pairs: Vec<Pair> =
-        std::iter::once(plain).chain(reloaded.iter().map(|(old, new)| Pair { old, new })).collect();
+    let plain = Pair::of(old, new);
+    let pairs: Vec<Pair> = std::iter::once(plain)
+        .chain(reloaded.iter().map(|(old, new)| Pair::of(old, new)))
+        .collect();
 
     let mut findings = rules::shared(plain);
     findings.extend(pairs.iter().flat_map(|pair| tools::compare(*pair)));
@@ -136,11 +139,11 @@ pub fn against(old: &Policy, new: &Policy, court: &dyn Court) -> Changes {
     Changes { v: VERSION, policy, against, wider: count > 0, summary, changes, unknown }
 }
 
-impl Pair<'_> {
-    /// Whether the old one reads as a project's file, whose rules hold back another's grants.
-    fn may_narrow(self) -> bool {
-        self.old.otherwise == Verdict::Deny
-            && self.old.parts().first().is_some_and(|own| only_narrows(&own.text))
+impl<'a> Pair<'a> {
+    fn of(old: &'a Policy, new: &'a Policy) -> Self {
+        let may_narrow = old.otherwise == Verdict::Deny
+            && old.parts().first().is_some_and(|own| only_narrows(&own.text));
+        Self { old, new, may_narrow }
     }
 
     /// A call that the new policy answers more kindly, and if possible allows.

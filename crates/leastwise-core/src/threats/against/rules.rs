@@ -19,46 +19,29 @@ pub(super) struct Level<'a> {
     pub scope: Scope,
     /// Who is granted: `The profile x`. `None` for the top level.
     pub owner: Option<String>,
-    /// Whether it may be a project's file, beneath a policy that grants anything.
-    pub may_narrow: bool,
 }
 
 /// The levels that every front door has alike.
 pub(super) fn shared(pair: Pair) -> Vec<Finding> {
-    let (Pair { old, new }, may_narrow) = (pair, pair.may_narrow());
+    let Pair { old, new, may_narrow } = pair;
     let mut levels = vec![Level {
         pair,
         old: &old.rules,
         new: &new.rules,
         scope: Scope::default(),
         owner: None,
-        may_narrow,
     }];
     for (name, profile) in &new.profiles {
         let Some(before) = old.profiles.get(name) else { continue };
         let scope = Scope { profile: Some(name.clone()), ..Scope::default() };
         let owner = Some(format!("The profile `{name}`"));
-        levels.push(Level {
-            pair,
-            old: &before.rules,
-            new: &profile.rules,
-            scope,
-            owner,
-            may_narrow,
-        });
+        levels.push(Level { pair, old: &before.rules, new: &profile.rules, scope, owner });
     }
     for server in servers(new) {
         let Some(before) = servers(old).find(|before| before.name == server.name) else { continue };
         let scope = Scope { server: Some(server.name.clone()), ..Scope::default() };
         let owner = Some(format!("The server `{}`", server.name));
-        levels.push(Level {
-            pair,
-            old: &before.rules,
-            new: &server.rules,
-            scope,
-            owner,
-            may_narrow,
-        });
+        levels.push(Level { pair, old: &before.rules, new: &server.rules, scope, owner });
     }
     let mut findings: Vec<Finding> = levels.iter().flat_map(Level::compare).collect();
     let has_otherwise = |policy| document(policy).top().get("otherwise").is_some();
@@ -231,7 +214,7 @@ impl Level<'_> {
         // A rule that moved from `ask` to `allow` is one change.
         let dropped = old.ask.rules().iter().filter(|rule| !gained.contains(&&rule.label.text));
         for rule in dropped.filter(|rule| !is_restricted(rule, true)) {
-            if self.may_narrow || meets(rule, allows(top)) || !needs_allow(&rule.pattern) {
+            if self.pair.may_narrow || meets(rule, allows(top)) || !needs_allow(&rule.pattern) {
                 let now = twin(rule, new.ask.rules());
                 let part = if now.is_some() { "some of " } else { "" };
                 find(
@@ -249,7 +232,7 @@ impl Level<'_> {
                 Some(Verb::Env) => false,
                 _ => !is_live(&rule) && allows(top).is_empty() && top.ask.rules().is_empty(),
             };
-            is_ungranted && self.pair.new.otherwise == Verdict::Deny && !self.may_narrow
+            is_ungranted && self.pair.new.otherwise == Verdict::Deny && !self.pair.may_narrow
         };
         let lifted = old.deny.rules().iter().filter(|rule| !is_restricted(rule, false));
         for rule in lifted.filter(|rule| !stays_denied(rule)) {
@@ -261,7 +244,7 @@ impl Level<'_> {
                 true,
             );
         }
-        if self.may_narrow && old.allow.is_some() && new.allow.is_none() {
+        if self.pair.may_narrow && old.allow.is_some() && new.allow.is_none() {
             let text = format!("{owner} may {doing} whatever the user's policy grants");
             findings.push(Line::new(format!("{text}, if this is a project's file")).into());
         }

@@ -203,7 +203,7 @@ impl Walk<'_> {
 
     /// As [`Self::server`].
     fn setting(&self, path: &[&str], values: Values) -> Option<Option<String>> {
-        let Pair { old, new } = self.pair;
+        let Pair { old, new, .. } = self.pair;
         let when = |is_wider: bool, text: &str| is_wider.then(|| text.to_owned());
         let raised = |is_wider: bool| is_wider.then(|| format!("`{}` is higher", path.join(".")));
         let is_whole = values.old.is_none() || values.new.is_none();

@@ -19,7 +19,7 @@ use crate::{Policy, Verdict};
 const MAX_GLOBS: usize = 100;
 
 pub(super) fn compare(pair: Pair) -> Vec<Finding> {
-    let Pair { old, new } = pair;
+    let Pair { old, new, .. } = pair;
     let mut findings = Vec::new();
     if new.otherwise < old.otherwise {
         let text = "What no rule covers is now put to a person, where it was denied (`otherwise`)";
@@ -88,7 +88,7 @@ fn names(pair: Pair) -> BTreeSet<String> {
     names
 }
 
-fn profile_changes(Pair { old, new }: Pair) -> Vec<Finding> {
+fn profile_changes(Pair { old, new, .. }: Pair) -> Vec<Finding> {
     if old.profiles.is_empty() {
         return Vec::new();
     }
@@ -212,7 +212,7 @@ fn rule_changes(pair: Pair) -> Vec<Finding> {
         all.sort_by(|(a, _), (b, _)| a.cmp(b));
         all
     }
-    let (none, now, may_narrow) = (Rules::default(), entries(pair.new), pair.may_narrow());
+    let (none, now) = (Rules::default(), entries(pair.new));
     let mut findings = Vec::new();
     for (name, tool) in entries(pair.old) {
         let same = now.iter().find(|(other, same)| *other == name && same.server == tool.server);
@@ -227,7 +227,7 @@ fn rule_changes(pair: Pair) -> Vec<Finding> {
         let Some(old) = tool.rules.as_deref().filter(|_| is_still_callable) else { continue };
         let new = same.and_then(|(_, same)| same.rules.as_deref()).unwrap_or(&none);
         let (scope, owner) = (Scope::of_tool(tool.server.as_deref(), &name), Some(code(&name)));
-        findings.extend(Level { pair, old, new, scope, owner, may_narrow }.compare());
+        findings.extend(Level { pair, old, new, scope, owner }.compare());
     }
     findings
 }
