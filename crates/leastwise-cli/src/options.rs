@@ -82,8 +82,8 @@ impl Files {
     /// The same, if this one is of no use alone and no gate has obeyed it.
     pub fn narrowed_policy(&self) -> anyhow::Result<Option<PathBuf>> {
         let (here, state) = (Path::new(places::POLICY_NAME), self.state_dir()?);
-        let text = RealDisk.read(here, MAX_POLICY_BYTES).unwrap_or_default();
         Ok(self.policy_above().filter(|_| {
+            let text = RealDisk.read(here, MAX_POLICY_BYTES).unwrap_or_default();
             only_narrows(&String::from_utf8_lossy(&text)) && !trust::has_been_in_force(&state, here)
         }))
     }

@@ -49,8 +49,8 @@ impl<'a> Gates<'a> {
         let host = host.filter(|_| !is_builtin);
         let is_only_a_demand = host.is_some() && self.only_narrows;
         if policy.declares(call.server.as_deref(), &call.tool) && !is_only_a_demand {
-            let may_differ = policy.servers().is_empty() && self.files.policy_above().is_some();
-            if let Some(host) = host.filter(|_| is_new && may_differ) {
+            let may_differ = || policy.servers().is_empty() && self.files.policy_above().is_some();
+            if let Some(host) = host.filter(|_| is_new && may_differ()) {
                 crate::warn(&format!(
                     "leastwise: {WHOLE_FILE}; for its answer, add `--host {host}`"
                 ));
